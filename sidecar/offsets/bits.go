@@ -1,0 +1,63 @@
+package offsets
+
+import "math/bits"
+
+// Numbers are written as the Elias gamma code of n+1: as many zero bits as follow the leading one,
+// then the number itself. Runs of finished and unfinished offsets are mostly very short or very
+// long, and this code is cheap for both.
+
+// maxNumber keeps sums of two numbers from overflowing.
+const maxNumber = 1<<62 - 2
+
+func numberBits(n int64) int { return 2*bits.Len64(uint64(n)+1) - 1 }
+
+type bitWriter struct {
+	data []byte
+	bits int
+}
+
+func (w *bitWriter) numbers(numbers ...int64) {
+	for _, n := range numbers {
+		w.bits += numberBits(n)
+		for len(w.data)*8 < w.bits {
+			w.data = append(w.data, 0)
+		}
+		for code, at := uint64(n)+1, w.bits-1; code != 0; code, at = code>>1, at-1 {
+			w.data[at/8] |= byte(code&1) << (7 - at%8)
+		}
+	}
+}
+
+// bitReader returns zeros once it has failed.
+type bitReader struct {
+	data   []byte
+	at     int
+	failed bool
+}
+
+func (r *bitReader) bit() uint64 {
+	if r.at >= len(r.data)*8 {
+		r.failed = true
+		return 1
+	}
+	bit := r.data[r.at/8] >> (7 - r.at%8) & 1
+	r.at++
+	return uint64(bit)
+}
+
+// number reads one number, and fails if it is above most.
+func (r *bitReader) number(most int64) int64 {
+	zeros := 0
+	for r.bit() == 0 {
+		zeros++
+	}
+	code := uint64(1)
+	for range zeros {
+		code = code<<1 | r.bit()
+	}
+	if r.failed || zeros > 62 || most < 0 || code-1 > uint64(most) {
+		r.failed = true
+		return 0
+	}
+	return int64(code - 1)
+}
