@@ -1,0 +1,181 @@
+// Package rules compiles and evaluates the CEL expressions of a subscription: the conditions of its
+// rules, and its ordering key. What is done with a result is up to the caller.
+package rules
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/checker"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/ext"
+)
+
+// CostLimit bounds one evaluation, in CEL's units: about one for each operation, or for ten bytes read.
+const CostLimit = 1_000_000
+
+// Kind is what an expression is for, which decides the type that it must have.
+type Kind uint8
+
+const (
+	// Condition is a rule's `when`.
+	Condition Kind = iota
+	// OrderingKey is a subscription's `ordering_key`.
+	OrderingKey
+)
+
+// Shape says which parts of a record are decoded into documents. The others are text, and have no fields.
+type Shape struct{ KeyDocument, ValueDocument bool }
+
+// Expr is a compiled expression. It is safe for concurrent use.
+type Expr struct {
+	program cel.Program
+	// UsesKey and UsesValue say which parts must be decoded before an evaluation.
+	UsesKey, UsesValue bool
+}
+
+// Validate reports what is wrong with an expression, however records are decoded.
+func Validate(expr string, kind Kind) error {
+	_, err := Compile(expr, kind, Shape{KeyDocument: true, ValueDocument: true})
+	return err
+}
+
+// Compile parses and type-checks an expression for records of the given shape.
+func Compile(expr string, kind Kind, shape Shape) (*Expr, error) {
+	env, err := newEnv(shape)
+	if err != nil {
+		return nil, err
+	}
+	ast, issues := env.Compile(expr)
+	if issues.Err() != nil {
+		return nil, explain(issues.Errors()[0])
+	}
+	if err := kind.accept(ast.OutputType()); err != nil {
+		return nil, err
+	}
+	cost, err := env.EstimateCost(ast, unknownSizes{})
+	if err != nil {
+		return nil, err
+	}
+	if cost.Min > CostLimit {
+		return nil, fmt.Errorf("it costs at least %d on every record, and the limit is %d; simplify it", cost.Min, CostLimit)
+	}
+	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
+	// Counting costs more than most expressions do, so it is left out where no record can reach the limit.
+	if cost.Max > CostLimit {
+		options = append(options, cel.CostLimit(CostLimit))
+	}
+	e := &Expr{}
+	if e.program, err = env.Program(ast, options...); err != nil {
+		return nil, err
+	}
+	for _, reference := range ast.NativeRep().ReferenceMap() {
+		e.UsesKey = e.UsesKey || reference.Name == varKey
+		e.UsesValue = e.UsesValue || reference.Name == varValue
+	}
+	return e, nil
+}
+
+func newEnv(shape Shape) (*cel.Env, error) {
+	part := func(document bool) *cel.Type {
+		if document {
+			return cel.DynType
+		}
+		return cel.NullableType(cel.StringType)
+	}
+	return cel.NewEnv(
+		cel.Variable(varTopic, cel.StringType),
+		cel.Variable(varPartition, cel.IntType),
+		cel.Variable(varOffset, cel.IntType),
+		cel.Variable(varKey, part(shape.KeyDocument)),
+		cel.Variable(varValue, part(shape.ValueDocument)),
+		cel.Variable(varHeaders, cel.MapType(cel.StringType, cel.StringType)),
+		cel.Variable(varSize, cel.IntType),
+		cel.Variable(varAge, cel.DurationType),
+		cel.CrossTypeNumericComparisons(true),
+		cel.OptionalTypes(),
+		ext.Strings(),
+		cel.ASTValidators(cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals(), cel.ValidateRegexLiterals()),
+	)
+}
+
+// explain puts a compile error on one line, with the fix for the usual mistakes.
+func explain(issue *cel.Error) error {
+	message, _, _ := strings.Cut(issue.Message, " (in container")
+	switch {
+	case strings.HasPrefix(message, "undeclared reference"):
+		message += "; the variables are topic, partition, offset, key, value, headers, size and age"
+	case strings.Contains(message, "wrapper(string)") && strings.Contains(message, "field selection"):
+		message = "a key or value has fields only when it is decoded; set decode.key or decode.value to json or schema_registry"
+	case strings.Contains(message, "(duration, int)"):
+		message += `; compare age with a duration, such as duration("5m")`
+	}
+	return fmt.Errorf("column %d: %s", max(issue.Location.Column(), 0)+1, message)
+}
+
+func (k Kind) accept(t *cel.Type) error {
+	switch kind := t.Kind(); {
+	case kind == types.DynKind, kind == types.BoolKind:
+		return nil
+	case k == Condition:
+		return fmt.Errorf("it gives a %s, not true or false; compare it with something", t)
+	case kind == types.StringKind, kind == types.BytesKind, kind == types.IntKind, kind == types.UintKind, kind == types.DoubleKind:
+		return nil
+	}
+	return fmt.Errorf("it gives a %s; an ordering key must be a string, bytes, a number or a bool", t)
+}
+
+// unknownSizes makes a cost estimate hold for records of any size.
+type unknownSizes struct{}
+
+func (unknownSizes) EstimateSize(checker.AstNode) *checker.SizeEstimate { return nil }
+
+func (unknownSizes) EstimateCallCost(string, string, *checker.AstNode, []checker.AstNode) *checker.CallEstimate {
+	return nil
+}
+
+// Holds evaluates a Condition.
+func (e *Expr) Holds(s *Scope) (bool, error) {
+	result, _, err := e.program.Eval(s)
+	if err != nil {
+		return false, err
+	}
+	holds, ok := result.(types.Bool)
+	if !ok {
+		return false, wrongType(result, "true or false")
+	}
+	return bool(holds), nil
+}
+
+// Key evaluates an OrderingKey. It gives nil for null. Equal numbers give the same key, whatever their type.
+func (e *Expr) Key(s *Scope) ([]byte, error) {
+	result, _, err := e.program.Eval(s)
+	if err != nil {
+		return nil, err
+	}
+	switch v := result.(type) {
+	case types.Null:
+		return nil, nil
+	case types.String:
+		return append([]byte{}, v...), nil
+	case types.Bytes:
+		return append([]byte{}, v...), nil
+	case types.Int:
+		return strconv.AppendInt(nil, int64(v), 10), nil
+	case types.Uint:
+		return strconv.AppendUint(nil, uint64(v), 10), nil
+	case types.Double:
+		return strconv.AppendFloat(nil, float64(v), 'f', -1, 64), nil
+	case types.Bool:
+		return strconv.AppendBool(nil, bool(v)), nil
+	}
+	return nil, wrongType(result, "a string, bytes, a number or a bool")
+}
+
+func wrongType(result ref.Val, want string) error {
+	return errors.New("it gave a " + result.Type().TypeName() + ", not " + want)
+}

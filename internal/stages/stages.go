@@ -1,0 +1,134 @@
+// Package stages decides, before a record reaches the scheduler, what is to become of it: it applies a
+// subscription's tombstones, rules, decode and ordering_key settings, and writes the record's Plan.
+package stages
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/decode"
+	"github.com/pushka-sidecar/pushka/internal/rules"
+)
+
+// minShare is the least number of bytes to decode that is worth another goroutine.
+const minShare = 64 << 10
+
+// Stages plans the records of one subscription. It is safe for concurrent use.
+type Stages struct {
+	skipTombstones bool
+	key, value     decode.Func
+	rules          []*rule
+	ordering       *expression
+	// unknownLane is the ordering key of the records on which ordering fails.
+	unknownLane []byte
+	guard       *guard
+}
+
+// New compiles a subscription's stages. It returns nil if the subscription uses none.
+func New(sub *config.Subscription, log *slog.Logger) (*Stages, error) {
+	s := &Stages{skipTombstones: sub.Tombstones == config.Skip, guard: newGuard(sub.Retry.OutageGuard, log)}
+	s.key, s.value = decode.For(sub.Decode.Key), decode.For(sub.Decode.Value)
+	if err := s.compile(sub, log); err != nil {
+		return nil, fmt.Errorf("subscription %s: %w", sub.Name, err)
+	}
+	if !s.skipTombstones && s.key == nil && s.value == nil && len(s.rules) == 0 && s.ordering == nil {
+		return nil, nil
+	}
+	return s, nil
+}
+
+// Apply sets each record's Plan, which records may share. It waits while the schema registry is away,
+// and fails only when ctx ends; the plans are then incomplete, and the records must not be delivered.
+func (s *Stages) Apply(ctx context.Context, records []*dispatcher.Record) error {
+	now := time.Now()
+	planners := make([]planner, s.workers(records))
+	var wg sync.WaitGroup
+	for i := range planners {
+		p := &planners[i]
+		p.Stages, p.now = s, now
+		share := records[i*len(records)/len(planners) : (i+1)*len(records)/len(planners)]
+		if i < len(planners)-1 {
+			wg.Go(func() { p.planAll(ctx, share) })
+		} else {
+			p.planAll(ctx, share)
+		}
+	}
+	wg.Wait()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	var total tally
+	for i := range planners {
+		total.add(planners[i].tally)
+	}
+	return s.guard.admit(ctx, total)
+}
+
+func (s *Stages) workers(records []*dispatcher.Record) int {
+	if s.key == nil && s.value == nil {
+		return 1
+	}
+	size := 0
+	for _, r := range records {
+		size += len(r.Key) + len(r.Value)
+	}
+	return max(1, min(size/minShare, len(records), runtime.GOMAXPROCS(0)))
+}
+
+// Outage says why Apply is waiting, or is empty.
+func (s *Stages) Outage() string {
+	return s.guard.outage()
+}
+
+func (s *Stages) compile(sub *config.Subscription, log *slog.Logger) error {
+	shape := rules.Shape{KeyDocument: isDocument(sub.Decode.Key), ValueDocument: isDocument(sub.Decode.Value)}
+	for i, r := range sub.Rules {
+		name := fmt.Sprintf("rules[%d]", i)
+		when, err := rules.Compile(r.When, rules.Condition, shape)
+		if err != nil {
+			return fmt.Errorf("%s.when: %w", name, err)
+		}
+		s.rules = append(s.rules, &rule{
+			expression: expression{Expr: when, log: log.With("rule", name, "when", r.When),
+				warning: "a rule failed on a record, and does not apply to it; test for what may be absent, with has() or in"},
+			plan: planOf(name, r),
+		})
+	}
+	if sub.OrderingKey == "" {
+		return nil
+	}
+	key, err := rules.Compile(sub.OrderingKey, rules.OrderingKey, shape)
+	if err != nil {
+		return fmt.Errorf("ordering_key: %w", err)
+	}
+	s.ordering = &expression{Expr: key, log: log.With("ordering_key", sub.OrderingKey)}
+	// One lane for all is the strictest order to be had, but keep_latest would drop all but its last record.
+	if sub.KeepLatest {
+		s.ordering.warning = "ordering_key failed on a record, which is ordered by its Kafka key alone"
+	} else {
+		s.ordering.warning = "ordering_key failed on a record, which is ordered only with its partition's other such records"
+		s.unknownLane = []byte("(ordering_key failed)")
+	}
+	return nil
+}
+
+func isDocument(format string) bool {
+	return format == config.DecodeJSON || format == config.DecodeRegistry
+}
+
+func planOf(name string, r config.Rule) *dispatcher.Plan {
+	reason := name + ": " + r.When
+	switch r.Then {
+	case config.Skip:
+		return &dispatcher.Plan{Skip: true}
+	case config.Forward:
+		return &dispatcher.Plan{Divert: dispatcher.Diversion{Cause: dispatcher.Forwarded, Reason: reason, Topic: r.Topic}}
+	}
+	return &dispatcher.Plan{Divert: dispatcher.Diversion{Cause: dispatcher.Rule, Reason: reason}}
+}
