@@ -102,6 +102,9 @@ type Subscription struct {
 	Tombstones string        `yaml:"tombstones"`
 	Decode     Decode        `yaml:"decode"`
 	Rules      []Rule        `yaml:"rules"`
+
+	// deadLetters holds the dead-letter topics of all subscriptions.
+	deadLetters map[string]bool
 }
 
 // Start is where a group begins on a topic for which it has no offsets. The zero value is the

@@ -1,0 +1,121 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// maxProblems is how many problems one error lists.
+const maxProblems = 20
+
+// report remembers where each key was given, and collects what is wrong. A key is known by its path, such
+// as "subscriptions[0].target.url".
+type report struct {
+	source   Source
+	lines    map[string]int
+	origins  map[string]string // of overrides
+	problems []problem
+}
+
+type problem struct {
+	line int
+	text string
+}
+
+func newReport(s Source) *report {
+	return &report{source: s, lines: map[string]int{}, origins: map[string]string{}}
+}
+
+// given reports whether the file has the key.
+func (r *report) given(path string) bool {
+	_, ok := r.lines[path]
+	return ok
+}
+
+// add records a problem with a key. One that is not in the file is placed at the nearest enclosing key that is.
+func (r *report) add(path, format string, args ...any) {
+	for at := path; at != ""; at = parent(at) {
+		if origin, ok := r.origins[at]; ok {
+			r.record(0, origin+": "+fmt.Sprintf(format, args...))
+			return
+		}
+		if line, ok := r.lines[at]; ok {
+			r.addAt(line, path, format, args...)
+			return
+		}
+	}
+	r.addAt(1, path, format, args...)
+}
+
+// addAt records a problem on a line. The path may be empty.
+func (r *report) addAt(line int, path, format string, args ...any) {
+	var where string
+	if r.source.File != "" {
+		where = r.source.File + ":" + strconv.Itoa(line) + ": "
+	}
+	if path != "" {
+		where += path + ": "
+	}
+	r.record(line, where+fmt.Sprintf(format, args...))
+}
+
+func (r *report) record(line int, text string) {
+	if r.full() {
+		return
+	}
+	text = strings.Map(func(c rune) rune {
+		if !unicode.IsPrint(c) {
+			return unicode.ReplacementChar
+		}
+		return c
+	}, text)
+	if p := (problem{line, text}); !slices.Contains(r.problems, p) {
+		r.problems = append(r.problems, p)
+	}
+}
+
+func (r *report) failed() bool { return len(r.problems) > 0 }
+
+// full reports whether looking for more problems is of no use.
+func (r *report) full() bool { return len(r.problems) >= maxProblems }
+
+// err lists the problems, one to a line, in the file's order.
+func (r *report) err() error {
+	slices.SortStableFunc(r.problems, func(a, b problem) int { return cmp.Compare(a.line, b.line) })
+	var texts []string
+	for _, p := range r.problems {
+		texts = append(texts, p.text)
+	}
+	if r.full() {
+		texts = append(texts, "there may be more; fix these first")
+	}
+	return errors.New(strings.Join(texts, "\n"))
+}
+
+func join(path, key string) string {
+	if path == "" {
+		return key
+	}
+	return path + "." + key
+}
+
+func index(path string, i int) string { return path + "[" + strconv.Itoa(i) + "]" }
+
+func parent(path string) string { return path[:max(strings.LastIndexAny(path, ".["), 0)] }
+
+// quote shows a value in an error: short, and without what precedes an @, which may be a password.
+func quote(value string) string {
+	if at := strings.LastIndexByte(value, '@'); at >= 0 {
+		value = "…" + value[at:]
+	}
+	const longest = 80
+	if len(value) > longest {
+		value = strings.ToValidUTF8(value[:longest], "") + "…"
+	}
+	return strconv.Quote(value)
+}

@@ -1,0 +1,163 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
+)
+
+var secretType = reflect.TypeFor[Secret]()
+
+// isScalar reports whether a type is written as a single value.
+func isScalar(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Struct:
+		return len(keyNames(t)) == 0
+	case reflect.Slice, reflect.Map, reflect.Pointer:
+		return false
+	}
+	return true
+}
+
+// setScalar parses text into v. Its errors read on from the value: `"x" is not …`.
+func setScalar(v reflect.Value, text string) (err error) {
+	trimmed := strings.TrimSpace(text)
+	switch p := v.Addr().Interface().(type) {
+	case *Secret:
+		*p = Secret{Text: text}
+	case *string:
+		*p = trimmed
+	case *bool:
+		*p, err = parseBool(trimmed)
+	case *int:
+		if *p, err = strconv.Atoi(strings.ReplaceAll(trimmed, "_", "")); err != nil {
+			err = errors.New("is not a whole number; write one such as 8")
+		}
+	case *float64:
+		if *p, err = strconv.ParseFloat(trimmed, 64); err != nil || math.IsNaN(*p) {
+			err = errors.New("is not a number; write one such as 100 or 0.5")
+		}
+	case *time.Duration:
+		*p, err = parseDuration(trimmed)
+	case *Size:
+		*p, err = parseSize(trimmed)
+	case *Start:
+		*p, err = parseStart(trimmed)
+	default:
+		panic("config: no parser for " + v.Type().String())
+	}
+	return err
+}
+
+func parseBool(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on":
+		return true, nil
+	case "false", "no", "off":
+		return false, nil
+	}
+	return false, errors.New("is neither true nor false; write one of those")
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
+	if err != nil {
+		return 0, errors.New("is not a duration; write a number and a unit (ms, s, m or h), such as 30s or 168h")
+	}
+	return d, nil
+}
+
+func parseSize(text string) (Size, error) {
+	n, err := humanize.ParseBytes(text)
+	// The library drops commas, which would make 1,5MiB ten times too large.
+	if err != nil || n > math.MaxInt64 || strings.Contains(text, ",") {
+		return 0, errors.New("is not a size; write one such as 512KiB or 64MiB")
+	}
+	return Size(n), nil
+}
+
+// String writes the size as the file would, exactly.
+func (s Size) String() string {
+	units := []string{"B", "KiB", "MiB", "GiB", "TiB"}
+	for s != 0 && s%1024 == 0 && len(units) > 1 {
+		s, units = s/1024, units[1:]
+	}
+	return strconv.FormatInt(int64(s), 10) + units[0]
+}
+
+func parseStart(text string) (Start, error) {
+	switch text {
+	case "earliest":
+		return Start{}, nil
+	case "latest":
+		return Start{Latest: true}, nil
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", time.DateOnly} {
+		// Kafka reads a negative timestamp as "latest" or "earliest".
+		if t, err := time.Parse(layout, text); err == nil && t.Unix() >= 0 {
+			return Start{Time: t.UTC()}, nil
+		}
+	}
+	return Start{}, errors.New("is not a start; write earliest, latest, or a time since 1970 with its zone, such as 2026-01-31T08:00:00Z")
+}
+
+// String writes the start as the file would.
+func (s Start) String() string {
+	switch {
+	case s.Latest:
+		return "latest"
+	case s.Time.IsZero():
+		return "earliest"
+	}
+	return s.Time.Format(time.RFC3339Nano)
+}
+
+// splitList splits text at commas and spaces. A pattern may hold commas, so it runs to the end.
+func splitList(text string) []string {
+	between := func(c rune) bool { return c == ',' || unicode.IsSpace(c) }
+	var parts []string
+	for {
+		text = strings.TrimLeftFunc(text, between)
+		end := strings.IndexFunc(text, between)
+		switch {
+		case text == "":
+			return parts
+		case end < 0 || IsPattern(text):
+			return append(parts, text)
+		}
+		parts, text = append(parts, text[:end]), text[end:]
+	}
+}
+
+var reference = regexp.MustCompile(`\$\$\{|\$\{(?:[A-Za-z_][A-Za-z0-9_]*\})?`)
+
+// expand replaces each ${NAME} by that variable, and $${ by ${. What a variable holds is not expanded again.
+func expand(text string) (expanded string, err error) {
+	size := 0
+	expanded = reference.ReplaceAllStringFunc(text, func(ref string) string {
+		if ref == "$${" || err != nil {
+			return "${"
+		}
+		name := strings.Trim(ref, "${}")
+		value, set := os.LookupEnv(name)
+		switch size += len(value); {
+		case name == "":
+			err = errors.New("${ must begin a variable, as in ${NAME}; write $${ for the characters themselves")
+		case !set:
+			err = fmt.Errorf("the environment variable %s is not set; set it, or write $${ for the characters themselves", showKey(name))
+		case size > maxFileBytes:
+			err = fmt.Errorf("its variables hold over %v; make the value smaller", Size(maxFileBytes))
+		}
+		return value
+	})
+	return expanded, err
+}
