@@ -1,0 +1,68 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/pushka-sidecar/pushka/internal/config"
+)
+
+// source holds the flags that give a command its configuration. A flag overrides the file.
+type source struct {
+	Config       string   `short:"c" env:"PUSHKA_CONFIG" placeholder:"FILE" help:"The configuration file. The flags below override it, or stand in for it."`
+	Subscription string   `env:"PUSHKA_SUBSCRIPTION" placeholder:"NAME" help:"Which of the file's subscriptions to use."`
+	Brokers      []string `env:"PUSHKA_BROKERS" sep:"none" placeholder:"HOST:PORT" help:"Kafka's brokers, with commas between."`
+	Topic        []string `env:"PUSHKA_TOPIC" sep:"none" placeholder:"NAME" help:"Topics, with commas between; a leading ^ makes a pattern."`
+	Group        string   `env:"PUSHKA_GROUP" placeholder:"NAME" help:"The consumer group."`
+	Target       string   `env:"PUSHKA_TARGET" placeholder:"URL" help:"The app, as grpc://HOST:PORT or http://HOST:PORT/PATH."`
+	Mode         string   `env:"PUSHKA_MODE" placeholder:"MODE" help:"How the app gets records: single (the default), batch or stream."`
+}
+
+// need says what a command cannot do without, besides the brokers.
+type need int
+
+const (
+	needTopics need = 1 << iota
+	needGroup
+	needTarget
+
+	needBrokersOnly need = 0
+	needAll              = needTopics | needGroup | needTarget
+)
+
+// load returns the configuration, with only the chosen subscription if --subscription chose one. Without a file
+// it has one subscription, in which what is not needed may be empty.
+func (s *source) load(n need, more ...config.Override) (*config.Config, error) {
+	if s.Config == "" && len(s.Brokers) == 0 {
+		return nil, usagef("no configuration: give --config FILE, or --brokers and the other flags that --help lists")
+	}
+	from := config.Source{File: s.Config, Subscription: s.Subscription, Overrides: append([]config.Override{
+		{Origin: "--brokers", Key: "kafka.brokers", Value: strings.Join(s.Brokers, "\n")},
+		{Origin: "--topic", Key: "topics", Value: strings.Join(s.Topic, "\n")},
+		{Origin: "--group", Key: "group", Value: s.Group},
+		{Origin: "--target", Key: "target.url", Value: s.Target},
+		{Origin: "--mode", Key: "target.mode", Value: s.Mode},
+	}, more...)}
+	for part, key := range map[need]string{needTopics: "topics", needGroup: "group", needTarget: "target.url"} {
+		if n&part == 0 {
+			from.Optional = append(from.Optional, key)
+		}
+	}
+	cfg, err := from.Load()
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return cfg, nil
+}
+
+// loadOne is load for a command that acts on one subscription.
+func (s *source) loadOne(n need) (*config.Config, *config.Subscription, error) {
+	cfg, err := s.load(n)
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(cfg.Subscriptions) != 1 {
+		return nil, nil, usagef("%s has %d subscriptions; pick one with --subscription: %s",
+			s.Config, len(cfg.Subscriptions), strings.Join(cfg.Names(), ", "))
+	}
+	return cfg, &cfg.Subscriptions[0], nil
+}

@@ -1,0 +1,94 @@
+// Command pushka is a sidecar that pushes Kafka records to the app beside it, and the tools to operate it.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+// commands is the command line. Each command has a file of its own, and a method
+// Run(context.Context, *slog.Logger) error.
+type commands struct {
+	logging
+
+	Version versionCmd `cmd:"" help:"Print the version."`
+}
+
+// Exit codes.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// usageError marks a mistake in the command line or the configuration.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func main() {
+	if err := execute(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "pushka:", inert(err.Error()))
+		if errors.As(err, new(usageError)) {
+			os.Exit(exitUsage)
+		}
+		os.Exit(exitFailure)
+	}
+}
+
+func newParser(cli *commands) *kong.Kong {
+	return kong.Must(cli,
+		kong.Name("pushka"),
+		kong.Description("Pushes Kafka records to your app over gRPC or HTTP, in key order. To see it work: pushka demo"),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		// For values such as the -1h of seek --to.
+		kong.WithHyphenPrefixedParameters(true),
+	)
+}
+
+func execute(args []string) error {
+	var cli commands
+	command, err := newParser(&cli).Parse(args)
+	if err != nil {
+		return usagef("%w\nSee pushka --help, or pushka COMMAND --help.", err)
+	}
+	log := cli.logger(os.Stderr)
+	slog.SetDefault(log)
+
+	ctx, stop := untilSignal(log)
+	defer stop()
+	command.BindTo(ctx, (*context.Context)(nil))
+	return command.Run(log)
+}
+
+// untilSignal returns a context that ends at the first SIGINT or SIGTERM. A second one ends the process.
+func untilSignal(log *slog.Logger) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for range signals {
+			if ctx.Err() != nil {
+				log.Warn("second signal: stopping at once; what is not committed will be delivered again")
+				os.Exit(exitFailure)
+			}
+			cancel()
+		}
+	}()
+	return ctx, func() {
+		signal.Stop(signals)
+		close(signals)
+		<-done
+		cancel()
+	}
+}
