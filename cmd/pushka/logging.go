@@ -1,14 +1,15 @@
 package main
 
 import (
+	"encoding/json"
 	"io"
 	"log/slog"
 	"os"
-	"strconv"
 	"strings"
-	"unicode"
 
 	"golang.org/x/term"
+
+	"github.com/pushka-sidecar/pushka/internal/render"
 )
 
 // logging holds the flags that every command takes.
@@ -42,30 +43,18 @@ func isTerminal(w io.Writer) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// inertJSON escapes the control characters that JSON allows and terminals obey: DEL, the C1 set and those that
-// turn text around. They can only stand within strings. Each Write is a whole line.
+// inertJSON escapes the control characters that JSON allows and terminals obey. Each Write is a whole line.
 type inertJSON struct{ w io.Writer }
 
 func (j inertJSON) Write(line []byte) (int, error) {
-	_, err := io.WriteString(j.w, escape(string(line), func(c rune) string {
-		return `\u` + strconv.FormatInt(int64(0x10000+c), 16)[1:]
-	}))
-	return len(line), err
+	return len(line), render.JSON(j.w, json.RawMessage(line))
 }
 
 // inert makes text safe for a terminal, and keeps its lines.
 func inert(text string) string {
-	return escape(text, func(c rune) string { return strings.Trim(strconv.QuoteRuneToASCII(c), "'") })
-}
-
-func escape(text string, write func(rune) string) string {
-	var b strings.Builder
-	for _, c := range text {
-		if c != '\n' && unicode.In(c, unicode.Cc, unicode.Bidi_Control) {
-			b.WriteString(write(c))
-		} else {
-			b.WriteRune(c)
-		}
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = render.Text(line)
 	}
-	return b.String()
+	return strings.Join(lines, "\n")
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"reflect"
+	"strings"
 	"time"
 )
 
@@ -48,6 +49,10 @@ func newItem(t reflect.Type) reflect.Value {
 
 // derive fills in the defaults that depend on other settings.
 func (c *Config) derive(r *report) {
+	if sasl := c.Kafka.SASL; sasl != nil {
+		// Kafka's own documents write these in capitals, and AWS's with underscores.
+		sasl.Mechanism = strings.ReplaceAll(strings.ToLower(sasl.Mechanism), "_", "-")
+	}
 	var slowest time.Duration
 	deadLetters := map[string]bool{}
 	for i := range c.Subscriptions {
@@ -76,7 +81,7 @@ func (s *Subscription) derive(r *report, path string) {
 	if !r.given(path + ".retry.backoff") {
 		s.Retry.Backoff = min(s.Retry.Backoff, s.Retry.MaxBackoff)
 	}
-	if s.Target.Mode == ModeBatch && s.Ordering == OrderPartition && !r.given(path+".batch.key_runs") {
+	if s.Target.Mode == ModeBatch && s.Ordering == OrderPartition {
 		s.Batch.KeyRuns = true
 	}
 	if on, err := parseBool(s.Target.OnRebalance); err == nil {

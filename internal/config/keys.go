@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/pushka-sidecar/pushka/internal/render"
 )
 
 // keysOf yields the keys of a section, each with its field.
@@ -70,15 +72,16 @@ func suggestKey(t reflect.Type, path, key string) string {
 		return `write it as "key: value", with a space after the colon`
 	}
 	here := keyNames(t)
+	key = showKey(key)
 	near := nearest(key, here)
 	homes := homesOf(key, t, path)
 	switch {
 	case near != "" && (len(homes) == 0 || distance(key, near) <= 1):
 		return "did you mean " + near + "?"
-	case len(homes) > 0:
-		return "it belongs at " + strings.Join(homes, " or ") + "; check the indentation"
 	case strings.Contains(key, ".") && slices.Contains(here, key[:strings.Index(key, ".")]):
 		return "write each part of a dotted key on its own line, indented under the one before"
+	case len(homes) > 0:
+		return "it belongs at " + strings.Join(homes, " or ") + "; check the indentation"
 	case strings.Contains(key, ".") && (path == "" || path == "kafka"):
 		return "librdkafka's properties belong under kafka.properties"
 	}
@@ -98,8 +101,7 @@ func homesOf(key string, t reflect.Type, path string) []string {
 
 // nearest returns the choice that word is most likely a slip for, or "".
 func nearest(word string, choices []string) string {
-	const longest = 64
-	if len(word) > longest {
+	if len(word) > longestShown {
 		return ""
 	}
 	best, least := "", max(2, len(word)/3)+1
@@ -123,11 +125,10 @@ const keyEnds = ":= "
 
 // showKey cuts a key short for an error.
 func showKey(key string) string {
-	const longest = 80
 	if i := strings.IndexAny(key, keyEnds); i >= 0 {
 		key = key[:i]
 	}
-	return key[:min(len(key), longest)]
+	return render.Cut(key, longestShown)
 }
 
 func describeSection(t reflect.Type) string {

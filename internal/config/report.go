@@ -7,11 +7,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
+
+	"github.com/pushka-sidecar/pushka/internal/render"
 )
 
-// maxProblems is how many problems one error lists.
-const maxProblems = 20
+const (
+	// maxProblems is how many problems one error lists.
+	maxProblems = 20
+	// longestShown is how many characters of a key or value an error repeats.
+	longestShown = 80
+)
 
 // report remembers where each key was given, and collects what is wrong. A key is known by its path, such
 // as "subscriptions[0].target.url".
@@ -19,6 +24,7 @@ type report struct {
 	source   Source
 	lines    map[string]int
 	origins  map[string]string // of overrides
+	written  map[string]string // values as they were before their variables were expanded
 	problems []problem
 }
 
@@ -28,7 +34,7 @@ type problem struct {
 }
 
 func newReport(s Source) *report {
-	return &report{source: s, lines: map[string]int{}, origins: map[string]string{}}
+	return &report{source: s, lines: map[string]int{}, origins: map[string]string{}, written: map[string]string{}}
 }
 
 // given reports whether the file has the key.
@@ -68,13 +74,7 @@ func (r *report) record(line int, text string) {
 	if r.full() {
 		return
 	}
-	text = strings.Map(func(c rune) rune {
-		if !unicode.IsPrint(c) {
-			return unicode.ReplacementChar
-		}
-		return c
-	}, text)
-	if p := (problem{line, text}); !slices.Contains(r.problems, p) {
+	if p := (problem{line, render.Text(text)}); !slices.Contains(r.problems, p) {
 		r.problems = append(r.problems, p)
 	}
 }
@@ -86,7 +86,7 @@ func (r *report) full() bool { return len(r.problems) >= maxProblems }
 
 // err lists the problems, one to a line, in the file's order.
 func (r *report) err() error {
-	slices.SortStableFunc(r.problems, func(a, b problem) int { return cmp.Compare(a.line, b.line) })
+	slices.SortFunc(r.problems, func(a, b problem) int { return cmp.Or(a.line-b.line, cmp.Compare(a.text, b.text)) })
 	var texts []string
 	for _, p := range r.problems {
 		texts = append(texts, p.text)
@@ -108,14 +108,18 @@ func index(path string, i int) string { return path + "[" + strconv.Itoa(i) + "]
 
 func parent(path string) string { return path[:max(strings.LastIndexAny(path, ".["), 0)] }
 
+// show names a value of the wrong kind as it was written: the wrong variable may be one that holds a secret.
+func (r *report) show(path, value string) string {
+	if written, ok := r.written[path]; ok {
+		return "the value of " + quote(written)
+	}
+	return quote(value)
+}
+
 // quote shows a value in an error: short, and without what precedes an @, which may be a password.
 func quote(value string) string {
 	if at := strings.LastIndexByte(value, '@'); at >= 0 {
 		value = "…" + value[at:]
 	}
-	const longest = 80
-	if len(value) > longest {
-		value = strings.ToValidUTF8(value[:longest], "") + "…"
-	}
-	return strconv.Quote(value)
+	return strconv.Quote(render.Cut(value, longestShown))
 }

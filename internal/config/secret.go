@@ -32,3 +32,6 @@ func (s Secret) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
 // String hides the secret from fmt.
 func (Secret) String() string { return "[secret]" }
+
+// GoString hides the secret from fmt's %#v.
+func (s Secret) GoString() string { return s.String() }

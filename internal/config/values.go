@@ -33,7 +33,8 @@ func setScalar(v reflect.Value, text string) (err error) {
 	trimmed := strings.TrimSpace(text)
 	switch p := v.Addr().Interface().(type) {
 	case *Secret:
-		*p = Secret{Text: text}
+		// As in a file, a final line break is the editor's or the shell's.
+		*p = Secret{Text: strings.TrimRight(text, "\r\n")}
 	case *string:
 		*p = trimmed
 	case *bool:

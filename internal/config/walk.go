@@ -71,7 +71,11 @@ func (w *walker) decode(n *yaml.Node, v reflect.Value, path string) {
 func (w *walker) section(n *yaml.Node, v reflect.Value, path string) {
 	on := true
 	if n.Kind == yaml.ScalarNode && !isNull(n) {
-		w.scalar(n, reflect.ValueOf(&on).Elem(), path)
+		text, ok := w.text(n, path)
+		var err error
+		if on, err = parseBool(text); ok && err != nil {
+			w.add(path, "expected %s, or true or false", describeSection(v.Type().Elem()))
+		}
 	}
 	if !on {
 		return
@@ -88,20 +92,8 @@ func (w *walker) scalar(n *yaml.Node, v reflect.Value, path string) {
 		return
 	}
 	if err := setScalar(v, text); err != nil {
-		w.add(path, "%s %v", w.show(n, v), err)
+		w.add(path, "%s %v", w.show(path, text), err)
 	}
-}
-
-// show names a bad value as it was written: what a variable holds may be secret, and so may text that is
-// where a section should be.
-func (w *walker) show(n *yaml.Node, v reflect.Value) string {
-	switch {
-	case v.Kind() == reflect.Bool:
-		return "the value"
-	case !w.literal && strings.Contains(n.Value, "${"):
-		return "the value of " + quote(n.Value)
-	}
-	return quote(n.Value)
 }
 
 // text returns a scalar as it was written, with its variables expanded. YAML's own typing is not used, so
@@ -118,6 +110,9 @@ func (w *walker) text(n *yaml.Node, path string) (string, bool) {
 	if err != nil {
 		w.add(path, "%v", err)
 		return "", false
+	}
+	if text != n.Value {
+		w.written[path] = n.Value
 	}
 	w.textBytes += len(text)
 	return text, true
