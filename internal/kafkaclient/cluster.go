@@ -1,0 +1,93 @@
+// Package kafkaclient owns how Pushka reaches Kafka: the clients' properties, their credentials and
+// the rotation of those, librdkafka's log, the admin calls, and the wording of Kafka's errors.
+package kafkaclient
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/pushka-sidecar/pushka/internal/config"
+)
+
+// closeTimeout bounds every Close, since librdkafka's own has no limit.
+const closeTimeout = 3 * time.Second
+
+// Cluster makes the clients for one Kafka cluster. It is safe for concurrent use.
+type Cluster struct {
+	brokers    string
+	properties kafka.ConfigMap
+	log        *slog.Logger
+	journal    *journal
+	keyring    *keyring
+	admin      *Renewing
+	// reached is set once any admin call has been answered.
+	reached atomic.Bool
+
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// New checks the properties and reads the credentials. It does not connect to a broker.
+func New(cfg config.Kafka, log *slog.Logger) (*Cluster, error) {
+	if err := Validate(cfg); err != nil {
+		return nil, err
+	}
+	c := &Cluster{brokers: strings.Join(cfg.Brokers, ","), properties: userProperties(cfg), log: log}
+	c.journal = newJournal(c.brokers, log)
+	var err error
+	if c.keyring, err = newKeyring(cfg, c.properties, c.journal); err != nil {
+		return nil, err
+	}
+	// A standalone admin client never serves its event queue, which would grow with each error.
+	c.admin = c.Producers(nil, nil)
+
+	ctx, stop := context.WithCancel(context.Background())
+	c.stop = stop
+	c.workers.Go(func() { c.journal.run(ctx) })
+	c.workers.Go(func() { c.keyring.watch(ctx) })
+	c.workers.Go(func() { c.keyring.renewTokens(ctx) })
+	return c, nil
+}
+
+// Close ends the admin client and the rotation of credentials. Close the other clients first.
+func (c *Cluster) Close() {
+	c.admin.Close()
+	c.stop()
+	c.workers.Wait()
+}
+
+// Brokers returns the bootstrap addresses, separated by commas.
+func (c *Cluster) Brokers() string { return c.brokers }
+
+// Log returns the logger that the cluster was given.
+func (c *Cluster) Log() *slog.Logger { return c.log }
+
+// connect completes a client's properties with the addresses, the log and the current credentials.
+// The channel is closed when those credentials are out of date.
+func (c *Cluster) connect(properties kafka.ConfigMap) (stale <-chan struct{}) {
+	properties["bootstrap.servers"] = c.brokers
+	properties["go.logs.channel.enable"] = true
+	properties["go.logs.channel"] = c.journal.events
+	return c.keyring.apply(properties)
+}
+
+// within runs f and reports whether it returned in time. If not, f is left running.
+func within(limit time.Duration, f func()) bool {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		f()
+	}()
+	select {
+	case <-done:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}

@@ -1,0 +1,180 @@
+package kafkaclient
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/pushka-sidecar/pushka/internal/config"
+)
+
+// watchInterval is how often credentials are looked at. Files are polled, because Kubernetes replaces
+// them by swapping a link further up the path.
+const watchInterval = 500 * time.Millisecond
+
+// keyring holds the credentials in use, follows their sources, and hands changes to live clients.
+type keyring struct {
+	user    kafka.ConfigMap
+	files   certificateFiles
+	sasl    *config.SASL // nil unless the mechanism takes a password
+	tokens  tokenSource  // nil unless the mechanism takes tokens
+	journal *journal
+
+	// mu is held while a client is called, so that none is called after it was forgotten.
+	mu           sync.Mutex
+	certificates certificates
+	stale        chan struct{} // closed and replaced when certificates changes
+	login        login
+	token        kafka.OAuthBearerToken
+	clients      map[signer]struct{}
+}
+
+type login struct{ username, password string }
+
+// signer is a client whose SASL credentials can be changed while it runs.
+type signer interface {
+	SetSaslCredentials(username, password string) error
+	SetOAuthBearerToken(kafka.OAuthBearerToken) error
+}
+
+func newKeyring(cfg config.Kafka, user kafka.ConfigMap, journal *journal) (k *keyring, err error) {
+	k = &keyring{
+		user: user, files: findCertificateFiles(cfg.TLS, user), journal: journal,
+		stale: make(chan struct{}), clients: map[signer]struct{}{},
+	}
+	if k.tokens, err = newTokenSource(cfg.SASL); err != nil {
+		return nil, err
+	}
+	if k.tokens == nil {
+		k.sasl = cfg.SASL
+	}
+	if k.login, err = k.readLogin(); err != nil {
+		return nil, err
+	}
+	if k.certificates, err = k.files.read(); err != nil {
+		return nil, err
+	}
+	return k, k.certificates.check(k.files, user)
+}
+
+// apply puts the current credentials into a new client's properties.
+func (k *keyring) apply(properties kafka.ConfigMap) (stale <-chan struct{}) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.certificates.apply(properties)
+	if k.sasl != nil {
+		properties["sasl.username"], properties["sasl.password"] = k.login.username, k.login.password
+	}
+	return k.stale
+}
+
+// enrol keeps a client's SASL credentials current until forget is called.
+func (k *keyring) enrol(client signer) (forget func()) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.clients[client] = struct{}{}
+	k.signIn(client)
+	return func() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		delete(k.clients, client)
+	}
+}
+
+// change alters the SASL credentials, and hands them to every client.
+func (k *keyring) change(alter func()) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	alter()
+	for client := range k.clients {
+		k.signIn(client)
+	}
+}
+
+func (k *keyring) signIn(client signer) {
+	var err error
+	switch {
+	case k.sasl != nil:
+		err = client.SetSaslCredentials(k.login.username, k.login.password)
+	case k.token.TokenValue != "":
+		err = client.SetOAuthBearerToken(k.token)
+	}
+	if err != nil {
+		k.journal.failed(cause{"the Kafka client refused the credentials", "check kafka.sasl"}, err.Error())
+	}
+}
+
+func (k *keyring) readLogin() (login, error) {
+	if k.sasl == nil {
+		return login{}, nil
+	}
+	username, usernameErr := readSecret("kafka.sasl.username", k.sasl.Username)
+	password, passwordErr := readSecret("kafka.sasl.password", k.sasl.Password)
+	return login{username, password}, errors.Join(usernameErr, passwordErr)
+}
+
+func readSecret(setting string, secret config.Secret) (string, error) {
+	value, err := secret.Read()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", setting, err)
+	}
+	if value == "" {
+		return "", fmt.Errorf("%s is empty", setting)
+	}
+	return value, nil
+}
+
+// watch follows the files of certificates and passwords until ctx ends. It takes a change only once
+// two looks in a row agree, since a file may be half written.
+func (k *keyring) watch(ctx context.Context) {
+	if len(k.files) == 0 && k.sasl == nil {
+		return
+	}
+	var seenCertificates certificates
+	var seenLogin login
+	for sleep(ctx, watchInterval) {
+		certificates, err := k.files.read()
+		if err == nil && maps.Equal(certificates, seenCertificates) {
+			err = k.rotateCertificates(certificates)
+		}
+		login, loginErr := k.readLogin()
+		if loginErr == nil && login == seenLogin && login != k.login {
+			k.change(func() { k.login = login })
+			k.journal.log.Info("using a new Kafka password")
+		}
+		seenCertificates, seenLogin = certificates, login
+		if err = errors.Join(err, loginErr); err != nil {
+			k.journal.warn("rotation", "keeping the old Kafka credentials until the new ones are usable", "error", err)
+		}
+	}
+}
+
+func (k *keyring) rotateCertificates(next certificates) error {
+	if maps.Equal(next, k.certificates) {
+		return nil
+	}
+	if err := next.check(k.files, k.user); err != nil {
+		return err
+	}
+	k.journal.log.Info("using new TLS certificates for Kafka")
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	close(k.stale)
+	k.certificates, k.stale = next, make(chan struct{})
+	return nil
+}
+
+// sleep waits for d, and reports false if ctx ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

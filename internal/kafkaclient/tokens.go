@@ -1,0 +1,96 @@
+package kafkaclient
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/pushka-sidecar/pushka/internal/config"
+)
+
+const (
+	tokenTimeout = 10 * time.Second
+	// unknownLifetime is assumed of a token that does not say when it expires.
+	unknownLifetime = 10 * time.Minute
+	maxTokenBackoff = 10 * time.Second
+)
+
+// A tokenSource gets a token, and says how long to wait before asking again.
+type tokenSource func(context.Context) (token kafka.OAuthBearerToken, renewIn time.Duration, err error)
+
+// newTokenSource returns nil if the mechanism takes no tokens.
+func newTokenSource(sasl *config.SASL) (tokenSource, error) {
+	switch {
+	case sasl == nil:
+		return nil, nil
+	case sasl.Mechanism == config.OAuthBearer:
+		return givenTokens(sasl.Token), nil
+	default:
+		return nil, nil
+	}
+}
+
+// renewTokens keeps every client supplied with a token until ctx ends. One token serves them all,
+// and while its source fails they keep the last one.
+func (k *keyring) renewTokens(ctx context.Context) {
+	if k.tokens == nil {
+		return
+	}
+	var wait, backoff time.Duration
+	for sleep(ctx, wait) {
+		fetch, cancel := context.WithTimeout(ctx, tokenTimeout)
+		token, renewIn, err := k.tokens(fetch)
+		cancel()
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			k.journal.failed(noToken, err.Error())
+			backoff = min(max(2*backoff, watchInterval), maxTokenBackoff)
+			wait = backoff
+			continue
+		}
+		wait, backoff = max(renewIn, watchInterval), 0
+		if token.TokenValue != k.token.TokenValue || time.Until(k.token.Expiration) < time.Until(token.Expiration)/2 {
+			// librdkafka wants a principal, and uses it for nothing.
+			token.Principal = "pushka"
+			k.change(func() { k.token = token })
+		}
+	}
+}
+
+// givenTokens reads a token that something else keeps fresh.
+func givenTokens(secret config.Secret) tokenSource {
+	return func(context.Context) (kafka.OAuthBearerToken, time.Duration, error) {
+		value, err := readSecret("kafka.sasl.token", secret)
+		if err != nil {
+			return kafka.OAuthBearerToken{}, 0, err
+		}
+		expiry := expiryOf(value)
+		if time.Now().After(expiry) {
+			err = fmt.Errorf("kafka.sasl.token expired at %s", expiry.Format(time.RFC3339))
+		}
+		return kafka.OAuthBearerToken{TokenValue: value, Expiration: expiry}, watchInterval, err
+	}
+}
+
+// expiryOf returns a JWT's expiry, and a guess for any other token.
+func expiryOf(token string) time.Time {
+	var claims struct {
+		Exp float64 `json:"exp"`
+	}
+	if parts := strings.Split(token, "."); len(parts) == 3 {
+		payload, err := base64.RawURLEncoding.DecodeString(parts[1])
+		// The binding counts in nanoseconds, which overflow for a token that never expires.
+		const year2200 = 7258118400
+		if err == nil && json.Unmarshal(payload, &claims) == nil && claims.Exp > 0 {
+			return time.UnixMilli(int64(min(claims.Exp, year2200) * 1000))
+		}
+	}
+	return time.Now().Add(unknownLifetime)
+}
