@@ -1,0 +1,158 @@
+// Package dlq owns dead letters: their stored format, the topic that holds them, and writing, reading
+// and redriving them.
+package dlq
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+)
+
+// The headers that a dead letter has after the record's own. Their values are text: numbers in
+// decimal, and the timestamp in milliseconds since the Unix epoch, or 0 if the record had none.
+const (
+	HeaderVersion   = headerPrefix + "version"
+	HeaderTopic     = headerPrefix + "topic"
+	HeaderPartition = headerPrefix + "partition"
+	HeaderOffset    = headerPrefix + "offset"
+	HeaderTimestamp = headerPrefix + "timestamp"
+	HeaderGroup     = headerPrefix + "group"
+	HeaderAttempts  = headerPrefix + "attempts"
+	HeaderCause     = headerPrefix + "cause"
+	HeaderReason    = headerPrefix + "reason"
+
+	headerPrefix = "pushka-dlq-"
+	// version changes only if a header's meaning does. Readers ignore headers that they do not know.
+	version = "1"
+	// maxReason is in bytes.
+	maxReason = 1024
+)
+
+// ErrForeign means that a record in the dead-letter topic was not written by Pushka.
+var ErrForeign = errors.New("not a dead letter: it has no " + HeaderVersion + " header")
+
+// Letter is a dead letter, read back.
+type Letter struct {
+	// Record is the record as it first came: its own coordinates, timestamp, bytes and headers.
+	Record *dispatcher.Record
+	// Group is the consumer group that gave the record up.
+	Group    string
+	Attempts int
+	Cause    dispatcher.Cause
+	Reason   string
+	// Partition, Offset and Written are the letter's own, in the dead-letter topic.
+	Partition int32
+	Offset    int64
+	Written   time.Time
+}
+
+// letterHeaders returns the headers of r's dead letter, in a new slice.
+func letterHeaders(r *dispatcher.Record, group string, d dispatcher.Diversion) []dispatcher.Header {
+	return append(ownHeaders(r.Headers),
+		dispatcher.Header{Key: HeaderVersion, Value: []byte(version)},
+		dispatcher.Header{Key: HeaderTopic, Value: []byte(r.Topic)},
+		dispatcher.Header{Key: HeaderPartition, Value: decimal(int64(r.Partition))},
+		dispatcher.Header{Key: HeaderOffset, Value: decimal(r.Offset)},
+		dispatcher.Header{Key: HeaderTimestamp, Value: decimal(r.TimestampMs)},
+		dispatcher.Header{Key: HeaderGroup, Value: []byte(group)},
+		dispatcher.Header{Key: HeaderAttempts, Value: decimal(int64(d.Attempts))},
+		dispatcher.Header{Key: HeaderCause, Value: []byte(d.Cause)},
+		dispatcher.Header{Key: HeaderReason, Value: []byte(cutReason(d.Reason))},
+	)
+}
+
+func decimal(n int64) []byte { return strconv.AppendInt(nil, n, 10) }
+
+// ownHeaders returns a copy of headers without those that a dead letter adds.
+func ownHeaders(headers []dispatcher.Header) []dispatcher.Header {
+	var own []dispatcher.Header
+	for _, h := range headers {
+		if !strings.HasPrefix(h.Key, headerPrefix) {
+			own = append(own, h)
+		}
+	}
+	return own
+}
+
+// cutReason makes valid UTF-8 of at most maxReason bytes.
+func cutReason(reason string) string {
+	reason = strings.ToValidUTF8(reason, "\uFFFD")
+	if len(reason) <= maxReason {
+		return reason
+	}
+	end := maxReason
+	for !utf8.RuneStart(reason[end]) {
+		end--
+	}
+	return reason[:end]
+}
+
+// Parse reads a record of the dead-letter topic. The letter shares m's bytes. Its text comes from
+// whoever can write to the topic, so it must be escaped wherever it is shown.
+func Parse(m *kafka.Message) (Letter, error) {
+	r := new(dispatcher.Record)
+	kafkaclient.Fill(r, m)
+	fields := fields{headers: r.Headers}
+	switch v, ok := fields.find(HeaderVersion); {
+	case !ok:
+		return Letter{}, ErrForeign
+	case v != version:
+		return Letter{}, fmt.Errorf("the dead letter has format version %.20q, and this Pushka reads %s: use a newer one", v, version)
+	}
+	letter := Letter{
+		Record: r, Partition: r.Partition, Offset: r.Offset, Written: m.Timestamp,
+		Group:    fields.text(HeaderGroup),
+		Attempts: int(fields.number(HeaderAttempts, 32)),
+		Cause:    dispatcher.Cause(fields.text(HeaderCause)),
+		Reason:   fields.text(HeaderReason),
+	}
+	r.Topic = fields.text(HeaderTopic)
+	r.Partition = int32(fields.number(HeaderPartition, 32)) //nolint:gosec // parsed as 32 bits
+	r.Offset = fields.number(HeaderOffset, 64)
+	r.TimestampMs = fields.number(HeaderTimestamp, 64)
+	r.Headers = ownHeaders(r.Headers)
+	if fields.err != nil {
+		return Letter{}, fields.err
+	}
+	return letter, nil
+}
+
+// fields reads a dead letter's headers, and keeps the last error.
+type fields struct {
+	headers []dispatcher.Header
+	err     error
+}
+
+func (f *fields) find(name string) (string, bool) {
+	for i := len(f.headers) - 1; i >= 0; i-- {
+		if f.headers[i].Key == name {
+			return string(f.headers[i].Value), true
+		}
+	}
+	return "", false
+}
+
+func (f *fields) text(name string) string {
+	value, ok := f.find(name)
+	if !ok {
+		f.err = fmt.Errorf("the dead letter has no %s header", name)
+	}
+	return value
+}
+
+func (f *fields) number(name string, bits int) int64 {
+	value, _ := f.find(name)
+	n, err := strconv.ParseInt(value, 10, bits)
+	if err != nil {
+		f.err = fmt.Errorf("the dead letter's %s header is %.20q, not a number", name, value)
+	}
+	return n
+}
