@@ -1,0 +1,130 @@
+package dlq
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/producer"
+)
+
+const (
+	firstBackoff = 100 * time.Millisecond
+	maxBackoff   = 5 * time.Second
+	// alarmInterval is how often failing writes to one topic are logged, however many they are.
+	alarmInterval = 30 * time.Second
+)
+
+// Writer writes a subscription's dead letters and forwarded records. It is a dispatcher.Diverter.
+type Writer struct {
+	producer     *producer.Producer
+	topic, group string
+	log          *slog.Logger
+
+	mu     sync.Mutex
+	alarms map[string]*alarm // by topic
+}
+
+// alarm is the state of failing writes to one topic.
+type alarm struct {
+	waiting int
+	logged  time.Time
+	// raised is set from a logged failure until the logged recovery.
+	raised bool
+}
+
+// NewWriter returns a writer that is safe for concurrent use.
+func NewWriter(p *producer.Producer, sub *config.Subscription, log *slog.Logger) *Writer {
+	return &Writer{producer: p, topic: sub.DeadLetter.Topic, group: sub.Group, log: log, alarms: map[string]*alarm{}}
+}
+
+// Divert writes r and returns nil once the broker has confirmed it. It tries for ever, and fails only
+// when ctx ends or the producer is closed.
+func (w *Writer) Divert(ctx context.Context, r *dispatcher.Record, d dispatcher.Diversion, trace *dispatcher.Trace) error {
+	out := w.outgoing(r, d, trace)
+	err := w.write(ctx, out)
+	if err == nil {
+		return nil
+	}
+	w.wait(out.Topic)
+	defer func() { w.stopWaiting(out.Topic, err == nil) }()
+	for backoff := firstBackoff; err != nil; backoff = min(2*backoff, maxBackoff) {
+		if ctx.Err() != nil || errors.Is(err, kafkaclient.ErrClosed) {
+			return err
+		}
+		w.complain(r, out, err)
+		select {
+		case <-ctx.Done():
+		// The jitter also parts records that were refused only because they shared a batch.
+		case <-time.After(backoff/2 + rand.N(backoff/2)): //nolint:gosec // jitter
+		}
+		err = w.write(ctx, out)
+	}
+	return nil
+}
+
+func (w *Writer) outgoing(r *dispatcher.Record, d dispatcher.Diversion, trace *dispatcher.Trace) producer.Record {
+	if d.Cause == dispatcher.Forwarded {
+		return producer.Record{Topic: d.Topic, Key: r.Key, Value: r.Value, Headers: r.Headers, TimestampMs: r.TimestampMs}
+	}
+	// A dead letter is stamped now: with its old time, retention could delete it at once.
+	return producer.Record{Topic: w.topic, Key: r.Key, Value: r.Value, Headers: withTrace(letterHeaders(r, w.group, d), trace)}
+}
+
+// withTrace puts trace, if there is one, in place of the record's own trace context.
+func withTrace(headers []dispatcher.Header, trace *dispatcher.Trace) []dispatcher.Header {
+	if trace == nil {
+		return headers
+	}
+	headers = slices.DeleteFunc(headers, func(h dispatcher.Header) bool { return h.Key == "traceparent" || h.Key == "tracestate" })
+	headers = append(headers, dispatcher.Header{Key: "traceparent", Value: []byte(trace.Parent)})
+	if trace.State != "" {
+		headers = append(headers, dispatcher.Header{Key: "tracestate", Value: []byte(trace.State)})
+	}
+	return headers
+}
+
+func (w *Writer) write(ctx context.Context, out producer.Record) error {
+	results, err := w.producer.Send(ctx, []producer.Record{out})
+	if err != nil {
+		return err
+	}
+	return results[0].Err
+}
+
+func (w *Writer) wait(topic string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.alarms[topic] == nil {
+		w.alarms[topic] = new(alarm)
+	}
+	w.alarms[topic].waiting++
+}
+
+func (w *Writer) complain(r *dispatcher.Record, out producer.Record, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if a := w.alarms[out.Topic]; time.Since(a.logged) >= alarmInterval {
+		a.logged, a.raised = time.Now(), true
+		w.log.Error("cannot write a dead letter or forwarded record; its key waits while the write is retried",
+			"to", out.Topic, "topic", r.Topic, "partition", r.Partition, "offset", r.Offset,
+			"bytes", len(r.Key)+len(r.Value), "waiting", a.waiting, "error", err)
+	}
+}
+
+func (w *Writer) stopWaiting(topic string, written bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	a := w.alarms[topic]
+	if a.waiting--; a.waiting == 0 && a.raised && written {
+		a.raised = false
+		w.log.Info("the records that waited have been written", "to", topic)
+	}
+}
