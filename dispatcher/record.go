@@ -30,8 +30,8 @@ type Plan struct {
 	Key, Value []byte
 	// OrderingKey, when not nil, names the record's lane in place of its Kafka key.
 	OrderingKey []byte
-	// Skip finishes the record at once, without a call.
-	Skip bool
+	// Skip, when set, is why the record is finished at once, without a call.
+	Skip Cause
 	// Divert, when its Cause is set, sends the record to a topic when its turn comes.
 	Divert Diversion
 }

@@ -1,0 +1,117 @@
+package dispatcher
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Call is one request to the app, from Next until End.
+type Call struct {
+	Request
+	// Stop, if the driver sets it, is called when no answer to the call can matter any more.
+	Stop func()
+
+	// records parallels Deliveries, with nil for each that is answered or withdrawn.
+	records []*Record
+	open    int
+	firstID uint64
+	bytes   int
+	sentAt  time.Duration
+	// load is the number of records that the app had once this call was sent.
+	load int
+	// fresh: none of its records has failed. probe: sent while the app was not healthy. alone: a
+	// suspect, with nothing else in flight.
+	fresh, probe, alone bool
+	// early is the verdict for tracing when every answer came through Answer: the last failure, or an ack.
+	early Verdict
+
+	// A call of one record needs no further allocation.
+	oneRecord   [1]*Record
+	oneDelivery [1]Delivery
+}
+
+func (c *Call) id(i int) uint64 { return c.firstID + uint64(i) } //nolint:gosec // An index.
+
+// index returns the place of an unanswered delivery in the call, or -1.
+func (c *Call) index(id uint64) int {
+	if i := id - c.firstID; i < uint64(len(c.records)) && c.records[i] != nil {
+		return int(i) //nolint:gosec // Below a length.
+	}
+	return -1
+}
+
+func (c *Call) stopIfAnswered() {
+	if c.open == 0 && c.Stop != nil {
+		c.Stop()
+	}
+}
+
+// flight is the calls that the app has.
+type flight struct {
+	// calls is ascending by id.
+	calls []*Call
+	// records counts the unanswered records, and fresh those of them in fresh calls.
+	records, fresh int
+	// alone says that a suspect is in flight, so nothing else may be.
+	alone  bool
+	lastID uint64
+}
+
+// launch numbers a call's records and puts them in flight.
+func (f *flight) launch(c *Call) {
+	c.firstID, c.open = f.lastID+1, len(c.records)
+	c.Deliveries = slices.Grow(c.oneDelivery[:0], len(c.records))
+	for _, r := range c.records {
+		f.lastID++
+		r.place = inFlight
+		r.part.active++
+		c.Deliveries = append(c.Deliveries, Delivery{Record: r, ID: f.lastID, Attempt: uint32(r.attempts()) + 1}) //nolint:gosec // A small count.
+	}
+	f.calls = append(f.calls, c)
+	f.records += c.open
+	if c.fresh {
+		f.fresh += c.open
+	}
+	f.alone = c.alone
+	c.load = f.records
+}
+
+// land takes one record out of its call.
+func (f *flight) land(c *Call, i int) *Record {
+	r := c.records[i]
+	c.records[i] = nil
+	c.open--
+	f.records--
+	if c.fresh {
+		f.fresh--
+	}
+	if c.alone {
+		f.alone = false
+	}
+	r.part.active--
+	r.place = gone
+	return r
+}
+
+// search returns the place of the call that would hold a delivery, or -1.
+func (f *flight) search(id uint64) int {
+	i, exact := slices.BinarySearchFunc(f.calls, id, func(c *Call, id uint64) int { return cmp.Compare(c.firstID, id) })
+	if exact {
+		return i
+	}
+	return i - 1
+}
+
+// holder returns the call in which a delivery is unanswered, or nil.
+func (f *flight) holder(id uint64) *Call {
+	if i := f.search(id); i >= 0 && f.calls[i].index(id) >= 0 {
+		return f.calls[i]
+	}
+	return nil
+}
+
+func (f *flight) remove(c *Call) {
+	i := f.search(c.firstID)
+	f.calls = slices.Delete(f.calls, i, i+1)
+}

@@ -1,0 +1,61 @@
+package dispatcher
+
+import "time"
+
+// mostWrites bounds the diversions under way, each of which holds a goroutine and a copy of its record.
+const mostWrites = 1024
+
+// divert sends r, whose turn it is, to a topic. Its lane waits until the broker has confirmed that.
+func (s *Scheduler) divert(r *Record, why Diversion) {
+	t := r.troubled()
+	why.Attempts = t.attempts
+	t.diversion, t.reason = why, why.Reason
+	if !t.failed {
+		t.since = s.now
+	}
+	r.place = diverting
+	r.part.active++
+	s.aside[r] = struct{}{}
+	s.toDivert.push(r.seq, r)
+}
+
+// NextDiversion returns a record to write to a topic, or nil. The caller retries until the broker
+// confirms the write or the scheduler calls the record's stopWrite, and then calls EndDiversion.
+func (s *Scheduler) NextDiversion() (*Record, Diversion) {
+	if len(s.toDivert) == 0 || s.writing == mostWrites {
+		return nil, Diversion{}
+	}
+	s.writing++
+	r := s.toDivert.remove(0)
+	return r, r.trouble.diversion
+}
+
+// EndDiversion ends a write that NextDiversion began. It finishes the record, unless the scheduler had
+// stopped the write.
+func (s *Scheduler) EndDiversion(now time.Time, r *Record) {
+	s.tick(now)
+	s.writing--
+	if r.place != diverting {
+		return
+	}
+	s.takeBack(r)
+	if why := r.trouble.diversion; why.Cause == Forwarded {
+		s.stats.Forwarded++
+	} else {
+		s.stats.DeadLetters[why.Cause]++
+		s.observer.DeadLettered(r, why)
+	}
+	s.finish(r)
+}
+
+// takeBack removes a diverting or stuck record from aside, and stops its write if that has begun.
+func (s *Scheduler) takeBack(r *Record) {
+	delete(s.aside, r)
+	if r.place == diverting {
+		r.part.active--
+	}
+	if stop := r.trouble.stopWrite; stop != nil {
+		stop()
+	}
+	r.place = gone
+}

@@ -1,0 +1,105 @@
+package dispatcher
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+)
+
+// Each kind of line may come in a burst of this many, and then once per period.
+const (
+	logBurst  = 5
+	logPeriod = 2 * time.Second
+)
+
+// reporter logs what a scheduler observes, without flooding. The Dispatcher's lock guards it.
+type reporter struct {
+	log    *slog.Logger
+	quotas map[string]*quota
+	// logged is the health that the log last told of.
+	logged Health
+}
+
+type quota struct {
+	// spentUntil is when the quota is whole again.
+	spentUntil time.Time
+	omitted    int
+}
+
+func newReporter(log *slog.Logger) *reporter {
+	return &reporter{log: log, quotas: map[string]*quota{}, logged: Healthy}
+}
+
+func where(r *Record) slog.Attr {
+	return slog.String("record", fmt.Sprintf("%s/%d/%d", r.Topic, r.Partition, r.Offset))
+}
+
+// say logs a line unless its quota is spent. attrs is called only if it does.
+func (p *reporter) say(level slog.Level, msg string, attrs func() []any) bool {
+	q, now := p.quotas[msg], time.Now()
+	if q == nil {
+		q = new(quota)
+		p.quotas[msg] = q
+	}
+	if q.spentUntil.Before(now) {
+		q.spentUntil = now
+	}
+	if q.spentUntil.Sub(now) > (logBurst-1)*logPeriod {
+		q.omitted++
+		return false
+	}
+	q.spentUntil = q.spentUntil.Add(logPeriod)
+	args := attrs()
+	if q.omitted > 0 {
+		args = append(args, "lines_omitted", q.omitted)
+		q.omitted = 0
+	}
+	p.log.Log(context.Background(), level, msg, args...)
+	return true
+}
+
+func (p *reporter) Failed(r *Record, v Verdict, attempts int) {
+	level, msg := slog.LevelWarn, "a delivery failed"
+	switch v.Kind {
+	case Busy:
+		level, msg = slog.LevelInfo, "the app is busy with a record"
+	case Misrouted:
+		level, msg = slog.LevelError, "a call did not reach a working handler"
+	default:
+	}
+	p.say(level, msg, func() []any {
+		return []any{where(r), "verdict", v.Kind.String(), "attempts", attempts, "reason", v.Reason}
+	})
+}
+
+func (p *reporter) Stuck(r *Record, why Diversion) {
+	p.diversion(slog.LevelError, "a record cannot be sent and retry.attempts is 0, so its key waits; pushka skip moves it on", r, why)
+}
+
+func (p *reporter) DeadLettered(r *Record, why Diversion) {
+	p.diversion(slog.LevelWarn, "dead-lettered a record", r, why)
+}
+
+func (p *reporter) diversion(level slog.Level, msg string, r *Record, why Diversion) {
+	p.say(level, msg, func() []any {
+		return []any{where(r), "cause", why.Cause, "attempts", why.Attempts, "reason", why.Reason}
+	})
+}
+
+var healthLines = map[Health]string{
+	Failing:    "the app is failing, not the records: sending one probe at a time until it recovers",
+	Overloaded: "the app is busy for every key: sending one probe at a time until it takes one",
+	Down:       "the app is unreachable: records wait until it is back",
+}
+
+func (p *reporter) health(health Health, reason string) {
+	switch {
+	case health == p.logged:
+	case health == Healthy:
+		p.log.Info("the app has recovered")
+		p.logged = health
+	case p.say(slog.LevelWarn, healthLines[health], func() []any { return []any{"reason", reason} }):
+		p.logged = health
+	}
+}

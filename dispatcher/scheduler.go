@@ -1,0 +1,201 @@
+package dispatcher
+
+import (
+	"fmt"
+	"hash/maphash"
+	"math"
+	"math/rand/v2"
+	"time"
+)
+
+// never is a time that does not come.
+const never = time.Duration(math.MaxInt64)
+
+// Scheduler decides what is sent when, and what each answer means. It does no I/O, reads no clock and
+// is not safe for concurrent use. After any event, its driver calls Next and NextDiversion until they
+// return nil, and again at WakeAt.
+type Scheduler struct {
+	policy   Policy
+	size     func(*Record) int
+	observer Observer
+	rng      *rand.Rand
+	hashSeed maphash.Seed
+
+	// Times inside the scheduler are durations since start.
+	start time.Time
+	clock time.Time
+	now   time.Duration
+	// wake is when Next, which last returned nil, may have a call again.
+	wake time.Duration
+
+	seq        int64
+	waiting    int
+	spareLanes []*lane
+	// Ready records are queued by age. Those that have never failed are fresh, and suspects must be
+	// sent alone.
+	fresh, again, suspects queue
+	// delayed has the records in backoff, by the time that they are due.
+	delayed queue
+	// toDivert has the records whose write has not begun, and aside those diverting or stuck.
+	toDivert queue
+	aside    map[*Record]struct{}
+	writing  int
+
+	flight flight
+	// batchDue is when the batch that is filling must leave.
+	batchDue time.Duration
+	limit    limiter
+	guard    guard
+	rate     bucket
+	hot      sketch
+	stats    Stats
+	verdicts []*Verdict
+}
+
+// Observer hears what is worth a log line, in the middle of a scheduler's step.
+type Observer interface {
+	Failed(r *Record, v Verdict, attempts int)
+	Stuck(r *Record, why Diversion)
+	DeadLettered(r *Record, why Diversion)
+}
+
+// NewScheduler returns an empty scheduler. size says what a record adds to a request, and seed picks
+// the jitter and the probes.
+func NewScheduler(policy Policy, size func(*Record) int, observer Observer, now time.Time, seed uint64) *Scheduler {
+	return &Scheduler{
+		policy:   policy,
+		size:     size,
+		observer: observer,
+		rng:      rand.New(rand.NewPCG(seed, 0)), //nolint:gosec // Jitter needs no secrecy, and a simulation needs the seed.
+		hashSeed: maphash.MakeSeed(),
+		start:    now,
+		wake:     never,
+		batchDue: never,
+		aside:    map[*Record]struct{}{},
+		limit:    newLimiter(&policy),
+		guard:    guard{enabled: policy.Retry.OutageGuard, health: Healthy},
+		rate:     newBucket(policy.RateLimit),
+		stats:    Stats{DeadLetters: map[Cause]uint64{}, Skipped: map[Cause]uint64{}},
+	}
+}
+
+// tick sets the time, and readies the records whose backoff is over.
+func (s *Scheduler) tick(now time.Time) {
+	s.clock, s.now = now, max(s.now, now.Sub(s.start))
+	for len(s.delayed) > 0 && s.delayed[0].rank <= int64(s.now) {
+		s.enqueue(s.delayed.remove(0))
+	}
+}
+
+// WakeAt returns the time at which Next may have a call without any other event.
+func (s *Scheduler) WakeAt() (time.Time, bool) {
+	at := s.wake
+	if len(s.delayed) > 0 {
+		at = min(at, time.Duration(s.delayed[0].rank))
+	}
+	if at == never {
+		return time.Time{}, false
+	}
+	return s.start.Add(at), true
+}
+
+// Open begins an assignment of a partition.
+func (s *Scheduler) Open(ledger Ledger) *Partition {
+	p := &Partition{ledger: ledger, lanes: map[uint64]*lane{}}
+	if s.policy.KeepLatest {
+		p.latest = map[string]*Record{}
+	}
+	return p
+}
+
+// Add takes a partition's next records, in offset order. A closed partition ignores them.
+func (s *Scheduler) Add(now time.Time, p *Partition, records []*Record) {
+	if p.closed {
+		return
+	}
+	s.tick(now)
+	for _, r := range records {
+		s.seq++
+		r.part, r.seq = p, s.seq
+		if r.Plan != nil && r.Plan.Skip != "" {
+			s.skip(r, r.Plan.Skip)
+			continue
+		}
+		r.size = int32(min(s.size(r), math.MaxInt32)) //nolint:gosec // Capped.
+		if p.latest != nil {
+			s.supersede(r)
+		}
+		s.join(r)
+	}
+}
+
+// Hungry reports whether more records would be of use. While it is false the app is the bottleneck,
+// and reading ahead would only take memory.
+func (s *Scheduler) Hungry() bool {
+	const leastReady = 512
+	// keep_latest gains from all that it can see, and probes from records beyond a run of bad ones.
+	return len(s.fresh) < max(leastReady, s.limit.records()) || s.policy.KeepLatest ||
+		s.guard.health == Failing || s.guard.health == Overloaded
+}
+
+// diversion reports whether r goes to a topic without being sent.
+func (s *Scheduler) diversion(r *Record) (Diversion, bool) {
+	if r.Plan != nil && r.Plan.Divert.Cause != "" {
+		return r.Plan.Divert, true
+	}
+	if int(r.size) > s.policy.MaxRequest {
+		return Diversion{Cause: TooLarge, Reason: fmt.Sprintf(
+			"the record takes %d bytes in a request, and target.max_request is %d; raise that and the app's own limit, then redrive",
+			r.size, s.policy.MaxRequest)}, true
+	}
+	return Diversion{}, false
+}
+
+// admit handles a record whose turn has come.
+func (s *Scheduler) admit(r *Record) {
+	why, diverted := s.diversion(r)
+	switch {
+	case !diverted:
+		s.enqueue(r)
+	case s.policy.strict() && why.Cause != Forwarded && why.Cause != Rule:
+		r.place = stuck
+		t := r.troubled()
+		t.reason, t.since = why.Reason, s.now
+		s.aside[r] = struct{}{}
+		s.observer.Stuck(r, why)
+	default:
+		s.divert(r, why)
+	}
+}
+
+// enqueue makes r ready.
+func (s *Scheduler) enqueue(r *Record) {
+	r.place = ready
+	switch t := r.trouble; {
+	case t != nil && t.crashes >= crashesToIsolate:
+		s.suspects.push(r.seq, r)
+	case t != nil && (t.failed || t.batchCap > 0):
+		s.again.push(r.seq, r)
+	default:
+		s.fresh.push(r.seq, r)
+	}
+}
+
+func (s *Scheduler) skip(r *Record, cause Cause) {
+	s.stats.Skipped[cause]++
+	s.finish(r)
+}
+
+// finish is the only way for a record to be covered by a commit.
+func (s *Scheduler) finish(r *Record) {
+	p := r.part
+	r.place = finished
+	p.ledger.Finished(r)
+	if p.latest != nil && p.latest[string(r.Key)] == r {
+		delete(p.latest, string(r.Key))
+	}
+	if l := r.lane; l != nil {
+		l.out--
+		s.advance(p, l)
+	}
+}
