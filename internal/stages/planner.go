@@ -14,7 +14,7 @@ import (
 // warnEvery is the least time between two warnings about one expression.
 const warnEvery = time.Minute
 
-var skipTombstone = &dispatcher.Plan{Skip: true}
+var skipTombstone = &dispatcher.Plan{Skip: dispatcher.Tombstone}
 
 type rule struct {
 	expression
@@ -105,8 +105,8 @@ func (p *planner) match(ctx context.Context, r *dispatcher.Record) (*dispatcher.
 		switch holds, err := rule.Holds(&p.scope); {
 		case err != nil:
 			rule.failed(r, p.now, err)
-			keep = keep || !rule.plan.Skip
-		case holds && keep && rule.plan.Skip:
+			keep = keep || rule.plan.Skip == ""
+		case holds && keep && rule.plan.Skip != "":
 			return nil, nil
 		case holds:
 			return rule.plan, nil

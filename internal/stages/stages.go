@@ -126,7 +126,7 @@ func planOf(name string, r config.Rule) *dispatcher.Plan {
 	reason := name + ": " + r.When
 	switch r.Then {
 	case config.Skip:
-		return &dispatcher.Plan{Skip: true}
+		return &dispatcher.Plan{Skip: dispatcher.Rule}
 	case config.Forward:
 		return &dispatcher.Plan{Divert: dispatcher.Diversion{Cause: dispatcher.Forwarded, Reason: reason, Topic: r.Topic}}
 	}
