@@ -1,20 +1,36 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"strings"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
 )
 
 // source holds the flags that give a command its configuration. A flag overrides the file.
 type source struct {
-	Config       string   `short:"c" env:"PUSHKA_CONFIG" placeholder:"FILE" help:"The configuration file. The flags below override it, or stand in for it."`
+	Config       string   `short:"c" env:"PUSHKA_CONFIG" placeholder:"FILE" predictor:"file" help:"The configuration file. The flags below override it, or stand in for it."`
 	Subscription string   `env:"PUSHKA_SUBSCRIPTION" placeholder:"NAME" help:"Which of the file's subscriptions to use."`
 	Brokers      []string `env:"PUSHKA_BROKERS" sep:"none" placeholder:"HOST:PORT" help:"Kafka's brokers, with commas between."`
 	Topic        []string `env:"PUSHKA_TOPIC" sep:"none" placeholder:"NAME" help:"Topics, with commas between; a leading ^ makes a pattern."`
 	Group        string   `env:"PUSHKA_GROUP" placeholder:"NAME" help:"The consumer group."`
 	Target       string   `env:"PUSHKA_TARGET" placeholder:"URL" help:"The app, as grpc://HOST:PORT or http://HOST:PORT/PATH."`
-	Mode         string   `env:"PUSHKA_MODE" placeholder:"MODE" help:"How the app gets records: single (the default), batch or stream."`
+	Mode         string   `env:"PUSHKA_MODE" placeholder:"MODE" predictor:"mode" help:"How the app gets records: single (the default), batch or stream."`
+}
+
+// listeners holds the flags for a sidecar's own addresses.
+type listeners struct {
+	Metrics string `env:"PUSHKA_METRICS" placeholder:"HOST:PORT" help:"Where to serve metrics and probes; port 0 picks a free one."`
+	Control string `env:"PUSHKA_CONTROL" placeholder:"ADDRESS" help:"Where to serve the status page and actions: a loopback HOST:PORT, or unix:///PATH."`
+}
+
+func (l listeners) overrides() []config.Override {
+	return []config.Override{
+		{Origin: "--metrics", Key: "listen.metrics", Value: l.Metrics},
+		{Origin: "--control", Key: "listen.control", Value: l.Control},
+	}
 }
 
 // need says what a command cannot do without, besides the brokers.
@@ -35,7 +51,7 @@ func (s *source) load(n need, more ...config.Override) (*config.Config, error) {
 	if s.Config == "" && len(s.Brokers) == 0 {
 		return nil, usagef("no configuration: give --config FILE, or --brokers and the other flags that --help lists")
 	}
-	from := config.Source{File: s.Config, Subscription: s.Subscription, Overrides: append([]config.Override{
+	from := config.Source{File: s.Config, Subscription: s.Subscription, CheckProperties: checkProperties, Overrides: append([]config.Override{
 		{Origin: "--brokers", Key: "kafka.brokers", Value: strings.Join(s.Brokers, "\n")},
 		{Origin: "--topic", Key: "topics", Value: strings.Join(s.Topic, "\n")},
 		{Origin: "--group", Key: "group", Value: s.Group},
@@ -52,6 +68,15 @@ func (s *source) load(n need, more ...config.Override) (*config.Config, error) {
 		return nil, usageError{err}
 	}
 	return cfg, nil
+}
+
+func checkProperties(k config.Kafka) (name string, err error) {
+	err = kafkaclient.Validate(k)
+	if blamed, ok := errors.AsType[*kafkaclient.PropertyError](err); ok {
+		return blamed.Name, blamed.Err
+	}
+	// The wrapping only names the key, as config is about to.
+	return "", cmp.Or(errors.Unwrap(err), err)
 }
 
 // loadOne is load for a command that acts on one subscription.

@@ -18,7 +18,8 @@ import (
 type commands struct {
 	logging
 
-	Version versionCmd `cmd:"" help:"Print the version."`
+	Version    versionCmd    `cmd:"" help:"Print the version."`
+	Completion completionCmd `cmd:"" help:"Print the script that completes commands and flags in a shell."`
 }
 
 // Exit codes.
@@ -56,7 +57,9 @@ func newParser(cli *commands) *kong.Kong {
 
 func execute(args []string) error {
 	var cli commands
-	command, err := newParser(&cli).Parse(args)
+	parser := newParser(&cli)
+	answerShell(parser)
+	command, err := parser.Parse(args)
 	if err != nil {
 		return usagef("%w\nSee pushka --help, or pushka COMMAND --help.", err)
 	}

@@ -28,6 +28,10 @@ func (k *Kafka) check(s section) {
 	for _, name := range slices.Sorted(maps.Keys(k.Properties)) {
 		k.checkProperty(s.at("properties"), name)
 	}
+	if ask := s.r.source.CheckProperties; ask != nil && !s.r.failed() {
+		name, err := ask(*k)
+		s.refuse(err != nil, strings.TrimSuffix("properties."+name, "."), "%v", err)
+	}
 }
 
 func (a *SASL) check(s section) {

@@ -24,6 +24,9 @@ type Source struct {
 	// Optional names required keys of a subscription that the caller can do without: "topics", "group"
 	// or "target.url".
 	Optional []string
+	// CheckProperties, if set, asks librdkafka, which this package does not link, about kafka.properties. It
+	// returns the name of the property to blame, if one is.
+	CheckProperties func(Kafka) (name string, err error)
 }
 
 // Override is a setting given outside the file. It replaces the file's.
