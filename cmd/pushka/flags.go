@@ -7,6 +7,7 @@ import (
 
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/rules"
 )
 
 // source holds the flags that give a command its configuration. A flag overrides the file.
@@ -51,13 +52,14 @@ func (s *source) load(n need, more ...config.Override) (*config.Config, error) {
 	if s.Config == "" && len(s.Brokers) == 0 {
 		return nil, usagef("no configuration: give --config FILE, or --brokers and the other flags that --help lists")
 	}
-	from := config.Source{File: s.Config, Subscription: s.Subscription, CheckProperties: checkProperties, Overrides: append([]config.Override{
+	from := config.Source{File: s.Config, Subscription: s.Subscription, Overrides: append([]config.Override{
 		{Origin: "--brokers", Key: "kafka.brokers", Value: strings.Join(s.Brokers, "\n")},
 		{Origin: "--topic", Key: "topics", Value: strings.Join(s.Topic, "\n")},
 		{Origin: "--group", Key: "group", Value: s.Group},
 		{Origin: "--target", Key: "target.url", Value: s.Target},
 		{Origin: "--mode", Key: "target.mode", Value: s.Mode},
 	}, more...)}
+	from.CheckProperties, from.CheckExpression = checkProperties, checkExpression
 	for part, key := range map[need]string{needTopics: "topics", needGroup: "group", needTarget: "target.url"} {
 		if n&part == 0 {
 			from.Optional = append(from.Optional, key)
@@ -77,6 +79,16 @@ func checkProperties(k config.Kafka) (name string, err error) {
 	}
 	// The wrapping only names the key, as config is about to.
 	return "", cmp.Or(errors.Unwrap(err), err)
+}
+
+func checkExpression(e config.Expression) error {
+	kind := rules.Condition
+	if e.OrderingKey {
+		kind = rules.OrderingKey
+	}
+	shape := rules.Shape{KeyDocument: config.IsDocument(e.Decode.Key), ValueDocument: config.IsDocument(e.Decode.Value)}
+	_, err := rules.Compile(e.Text, kind, shape)
+	return err
 }
 
 // loadOne is load for a command that acts on one subscription.

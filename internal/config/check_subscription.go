@@ -10,8 +10,6 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/net/http/httpguts"
-
-	"github.com/pushka-sidecar/pushka/internal/rules"
 )
 
 func (sub *Subscription) check(s section) {
@@ -70,7 +68,7 @@ func (sub *Subscription) checkOrdering(s section) {
 	byKey := sub.Ordering == OrderKey
 	s.refuse(sub.KeepLatest && !byKey, "keep_latest", "needs each key's records in a lane of their own; remove it, or set ordering: key")
 	if sub.OrderingKey != "" && !s.refuse(!byKey, "ordering_key", "applies only to ordering: key; remove one of the two") {
-		s.expression("ordering_key", sub.OrderingKey, rules.OrderingKey, sub.Decode)
+		s.expression("ordering_key", Expression{Text: sub.OrderingKey, OrderingKey: true, Decode: sub.Decode})
 	}
 }
 
@@ -139,7 +137,7 @@ func (d *Decode) check(s section) {
 
 func (rule Rule) check(s section, d Decode) {
 	if !s.refuse(rule.When == "", "when", `is required; write a condition, such as size > 1000000`) {
-		s.expression("when", rule.When, rules.Condition, d)
+		s.expression("when", Expression{Text: rule.When, Decode: d})
 	}
 	s.oneOf("then", rule.Then, Skip, Forward, ThenDeadLetter)
 	switch {
@@ -150,16 +148,9 @@ func (rule Rule) check(s section, d Decode) {
 	}
 }
 
-// Shape says which parts of a record have fields that an expression can read.
-func (d Decode) Shape() rules.Shape {
-	isDocument := func(format string) bool { return format == DecodeJSON || format == DecodeRegistry }
-	return rules.Shape{KeyDocument: isDocument(d.Key), ValueDocument: isDocument(d.Value)}
-}
-
-func (s section) expression(key, text string, kind rules.Kind, d Decode) {
-	if s.r.full() {
-		return
+func (s section) expression(key string, e Expression) {
+	if ask := s.r.source.CheckExpression; ask != nil && !s.r.full() {
+		err := ask(e)
+		s.refuse(err != nil, key, "%v", err)
 	}
-	_, err := rules.Compile(text, kind, d.Shape())
-	s.refuse(err != nil, key, "%v", err)
 }

@@ -194,6 +194,9 @@ const (
 	DecodeRegistry = "schema_registry"
 )
 
+// IsDocument reports whether a value of Decode.Key or Decode.Value gives fields that an expression can read.
+func IsDocument(format string) bool { return format == DecodeJSON || format == DecodeRegistry }
+
 // Decode says how keys and values become JSON.
 type Decode struct {
 	Key      string   `yaml:"key"`

@@ -24,9 +24,18 @@ type Source struct {
 	// Optional names required keys of a subscription that the caller can do without: "topics", "group"
 	// or "target.url".
 	Optional []string
-	// CheckProperties, if set, asks librdkafka, which this package does not link, about kafka.properties. It
-	// returns the name of the property to blame, if one is.
+
+	// The packages that know librdkafka and CEL import this one, so the caller passes in their checks, and
+	// their errors get a line too. Either may be nil. CheckProperties names the property to blame, if one is.
 	CheckProperties func(Kafka) (name string, err error)
+	CheckExpression func(Expression) error
+}
+
+// Expression is a rule's condition or an ordering key, in CEL.
+type Expression struct {
+	Text        string
+	OrderingKey bool
+	Decode      Decode
 }
 
 // Override is a setting given outside the file. It replaces the file's.

@@ -123,8 +123,6 @@ var refusals = []struct{ file, want string }{
 	{inKafka("tls: true\n  properties: {security.protocol: plaintext}"), "3: *turns off the TLS"},
 
 	// Rules and loops.
-	{minimal + "    rules: [{when: size +, then: skip}]", "8: subscriptions[0].rules[0].when: "},
-	{minimal + "    rules: [{when: value.total > 1, then: skip}]", "8: subscriptions[0].rules[0].when: "},
 	{minimal + `    rules: [{when: "true", then: forward}]`, "8: *topic: is required"},
 	{minimal + "    dead_letter: {topic: orders}", "8: *go round for ever"},
 	{minimal + "    " + forward("orders"), "8: *(billing → billing)"},
@@ -186,7 +184,6 @@ func TestWhatOnlyLooksWrongIsAccepted(t *testing.T) {
 		minimal + another("topics: billing.dlq, group: alerts"),
 		minimal + another("topics: orders, group: audit"),
 		withTopics("^eu-") + another("name: us, topics: ^us-, group: billing"),
-		minimal + "    decode: {value: json}\n    rules: [{when: value.total > 1, then: skip}]",
 	} {
 		parse(t, file)
 	}
