@@ -76,13 +76,13 @@ type Answer struct {
 
 type answerKind int
 
-// The kinds from status on end the whole call.
+// The kinds from failCall on end the whole call.
 const (
 	ack answerKind = iota
 	retry
 	reject
 	busy
-	status
+	failCall
 	hang
 	crash
 )
@@ -110,10 +110,10 @@ func Busy(retryAfter time.Duration) Answer {
 // Status fails the whole call, or the stream, with an HTTP status or the gRPC code that means the same.
 // A redirect leads to a page that answers 200.
 func Status(code int) Answer {
-	return Answer{kind: status, reason: http.StatusText(code), status: code}
+	return Answer{kind: failCall, reason: http.StatusText(code), status: code}
 }
 
-func (a Answer) endsCall() bool { return a.kind >= status }
+func (a Answer) endsCall() bool { return a.kind >= failCall }
 
 func (a Answer) outcome() promise.Outcome {
 	switch {

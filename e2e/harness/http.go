@@ -99,7 +99,7 @@ func (a Answer) write(w http.ResponseWriter) {
 			w.Header().Set("Retry-After", strconv.Itoa(seconds))
 		}
 		http.Error(w, a.reason, http.StatusServiceUnavailable)
-	case status:
+	case failCall:
 		w.Header().Set("Location", loginPath)
 		http.Error(w, a.reason, a.status)
 	case hang, crash:

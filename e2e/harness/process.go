@@ -18,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pushka-sidecar/pushka/internal/status"
 	"github.com/pushka-sidecar/pushka/internal/testkafka"
 )
 
@@ -154,11 +155,28 @@ func (p *Process) Addresses() (metrics, control string) {
 }
 
 // Get fetches a path from the metrics listener.
-func (p *Process) Get(path string) (status int, body string) {
+func (p *Process) Get(path string) (code int, body string) {
 	p.t.Helper()
 	metrics, _ := p.Addresses()
+	return p.get(metrics, path)
+}
+
+// Status returns what the control listener says of the first subscription.
+func (p *Process) Status() status.View {
+	p.t.Helper()
+	_, control := p.Addresses()
+	_, body := p.get(control, "/v1/status")
+	var report status.Report
+	if err := json.Unmarshal([]byte(body), &report); err != nil || len(report.Subscriptions) == 0 {
+		p.t.Fatalf("the status is %q: %v", body, err)
+	}
+	return report.Subscriptions[0]
+}
+
+func (p *Process) get(address, path string) (code int, body string) {
+	p.t.Helper()
 	client := http.Client{Timeout: testkafka.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
-	response, err := client.Get("http://" + metrics + path)
+	response, err := client.Get("http://" + address + path)
 	if err != nil {
 		p.t.Fatal(err)
 	}
@@ -183,7 +201,7 @@ func (p *Process) Usage() Usage {
 		p.t.Skip("measuring a process needs Linux")
 	}
 	dir := "/proc/" + strconv.Itoa(p.cmd.Process.Pid)
-	status, err := os.ReadFile(dir + "/status")
+	text, err := os.ReadFile(dir + "/status")
 	if err != nil {
 		p.t.Fatal(err)
 	}
@@ -192,7 +210,7 @@ func (p *Process) Usage() Usage {
 		p.t.Fatal(err)
 	}
 	size := func(name string) (bytes int64) {
-		_, rest, _ := strings.Cut(string(status), name+":")
+		_, rest, _ := strings.Cut(string(text), name+":")
 		if _, err := fmt.Sscan(rest, &bytes); err != nil {
 			p.t.Fatalf("%s in %s/status: %v", name, dir, err)
 		}

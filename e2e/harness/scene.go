@@ -78,10 +78,12 @@ func New(t testing.TB, options Options) *Scene {
 }
 
 // Keyed returns n records that take turns among so many keys, "key-0" onwards. A value is its record's index.
-func Keyed(n, keys int) []*kgo.Record {
+func Keyed(n, keys int) []*kgo.Record { return keyed(0, n, keys) }
+
+func keyed(first, n, keys int) []*kgo.Record {
 	records := make([]*kgo.Record, n)
-	for i := range records {
-		records[i] = &kgo.Record{Partition: testkafka.ByKey, Key: []byte("key-" + strconv.Itoa(i%keys)), Value: []byte(strconv.Itoa(i))}
+	for i := first; i < first+n; i++ {
+		records[i-first] = &kgo.Record{Partition: testkafka.ByKey, Key: []byte("key-" + strconv.Itoa(i%keys)), Value: []byte(strconv.Itoa(i))}
 	}
 	return records
 }
@@ -159,6 +161,14 @@ func (s *Sidecar) Freeze() {
 
 // Thaw lets a frozen sidecar go on.
 func (s *Sidecar) Thaw() { s.Signal(syscall.SIGCONT) }
+
+// LoseAll has the history allow that every sidecar so far loses its partitions or fails a commit, as any may
+// while the group's coordinator moves.
+func (s *Scene) LoseAll() {
+	for owner := range s.owners {
+		s.History.Lost(owner + 1)
+	}
+}
 
 // Await waits until a condition holds. what completes "waiting for".
 func (s *Scene) Await(what string, holds func() bool) {
