@@ -17,7 +17,7 @@ const (
 	tokenTimeout = 10 * time.Second
 	// unknownLifetime is assumed of a token that does not say when it expires.
 	unknownLifetime = 10 * time.Minute
-	maxTokenBackoff = 10 * time.Second
+	maxTokenBackoff = 5 * time.Second
 )
 
 // A tokenSource gets a token, and says how long to wait before asking again.
@@ -28,6 +28,10 @@ func newTokenSource(sasl *config.SASL) (tokenSource, error) {
 	switch {
 	case sasl == nil:
 		return nil, nil
+	case sasl.Mechanism == config.MSKIAM:
+		return mskTokens(sasl.Region)
+	case sasl.OIDC != nil:
+		return oidcTokens(sasl.OIDC)
 	case sasl.Mechanism == config.OAuthBearer:
 		return givenTokens(sasl.Token), nil
 	default:
@@ -56,6 +60,7 @@ func (k *keyring) renewTokens(ctx context.Context) {
 			continue
 		}
 		wait, backoff = max(renewIn, watchInterval), 0
+		// A file is read often, and mostly holds the token that the clients have.
 		if token.TokenValue != k.token.TokenValue || time.Until(k.token.Expiration) < time.Until(token.Expiration)/2 {
 			// librdkafka wants a principal, and uses it for nothing.
 			token.Principal = "pushka"
@@ -63,6 +68,10 @@ func (k *keyring) renewTokens(ctx context.Context) {
 		}
 	}
 }
+
+// halfLife is when to renew a token. A broker asks for the next one shortly before this one expires,
+// and the other half leaves time to ride out a failing source.
+func halfLife(expiry time.Time) time.Duration { return time.Until(expiry) / 2 }
 
 // givenTokens reads a token that something else keeps fresh.
 func givenTokens(secret config.Secret) tokenSource {
