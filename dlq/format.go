@@ -115,7 +115,7 @@ func Parse(m *kafka.Message) (Letter, error) {
 		Reason:   fields.text(HeaderReason),
 	}
 	r.Topic = fields.text(HeaderTopic)
-	r.Partition = int32(fields.number(HeaderPartition, 32)) //nolint:gosec // parsed as 32 bits
+	r.Partition = int32(fields.number(HeaderPartition, 32))
 	r.Offset = fields.number(HeaderOffset, 64)
 	r.TimestampMs = fields.number(HeaderTimestamp, 64)
 	r.Headers = ownHeaders(r.Headers)

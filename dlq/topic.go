@@ -13,6 +13,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/render"
 )
 
 var (
@@ -136,7 +137,7 @@ func (t *destination) checkAccess(ctx context.Context) error {
 		return fmt.Errorf("dead-letter topic %q %w", t.name, ErrMissing)
 	case code == kafka.ErrTopicAuthorizationFailed || readOnly:
 		return t.unusable("an ACL is missing; run: %s --add --allow-principal User:NAME --operation Write --operation DescribeConfigs --topic %s",
-			t.tool("kafka-acls.sh"), shellWord(t.name))
+			t.tool("kafka-acls.sh"), render.Shell(t.name))
 	case code == kafka.ErrTopicException:
 		return t.unusable("%w", err)
 	case err != nil:
@@ -168,7 +169,7 @@ func (t *destination) create(ctx context.Context) error {
 		refusal, _ := errors.AsType[kafka.Error](err)
 		return t.unusable("it does not exist, and Pushka may not create it (%w); run: %s --create --topic %s "+
 			"--config cleanup.policy=delete --config retention.ms=-1 --config max.message.bytes=%d",
-			refusal, t.tool("kafka-topics.sh"), shellWord(t.name), t.limits()[0])
+			refusal, t.tool("kafka-topics.sh"), render.Shell(t.name), t.limits()[0])
 	}
 	if err != nil {
 		return fmt.Errorf("creating dead-letter topic %q: %w", t.name, err)
@@ -202,19 +203,11 @@ func (t *destination) unusable(format string, args ...any) error {
 }
 
 func (t *destination) tool(name string) string {
-	return name + " --bootstrap-server " + shellWord(t.cluster.Brokers())
+	return name + " --bootstrap-server " + render.Shell(t.cluster.Brokers())
 }
 
 func (t *destination) alterCommand(setting string) string {
-	return t.tool("kafka-configs.sh") + " --alter --topic " + shellWord(t.name) + " --add-config " + setting
-}
-
-// shellWord quotes s, if a shell would read it as anything but one plain word.
-func shellWord(s string) string {
-	if s != "" && strings.Trim(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-:,") == "" {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+	return t.tool("kafka-configs.sh") + " --alter --topic " + render.Shell(t.name) + " --add-config " + setting
 }
 
 // settings are the parts of a topic's configuration that matter to dead letters.

@@ -63,7 +63,7 @@ func (w *Writer) Divert(ctx context.Context, r *dispatcher.Record, d dispatcher.
 		select {
 		case <-ctx.Done():
 		// The jitter also parts records that were refused only because they shared a batch.
-		case <-time.After(backoff/2 + rand.N(backoff/2)): //nolint:gosec // jitter
+		case <-time.After(backoff/2 + rand.N(backoff/2)):
 		}
 		err = w.write(ctx, out)
 	}

@@ -55,7 +55,7 @@ func findCertificateFiles(tls *config.TLS, user kafka.ConfigMap) certificateFile
 func (files certificateFiles) read() (certificates, error) {
 	contents := certificates{}
 	for property, path := range files {
-		data, err := os.ReadFile(path) //nolint:gosec // the operator names the file
+		data, err := os.ReadFile(path)
 		if err != nil {
 			return nil, fmt.Errorf("reading a TLS file for Kafka: %w", err)
 		}

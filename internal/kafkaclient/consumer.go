@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
@@ -13,7 +14,10 @@ type Consumer struct {
 	*kafka.Consumer
 	stale  <-chan struct{}
 	forget func()
-	failed atomic.Bool
+	// abandoned is closed with the cluster.
+	abandoned <-chan struct{}
+
+	failed, subscribed atomic.Bool
 }
 
 // Consumer makes a consumer. The user's properties override defaults, except for group.id,
@@ -25,7 +29,7 @@ func (c *Cluster) Consumer(defaults kafka.ConfigMap) (*Consumer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("creating a Kafka consumer: %w", err)
 	}
-	return &Consumer{Consumer: client, stale: stale, forget: c.keyring.enrol(client)}, nil
+	return &Consumer{Consumer: client, stale: stale, forget: c.keyring.enrol(client), abandoned: c.admin.closed}, nil
 }
 
 // Poll returns the next event, or nil. Errors for which IsConnection holds are in the log already.
@@ -47,17 +51,53 @@ func (c *Consumer) Poll(timeoutMs int) kafka.Event {
 // owner should drain it and make another.
 func (c *Consumer) Stale() <-chan struct{} { return c.stale }
 
-// Close releases the consumer, and returns within a few seconds whatever state the cluster is in.
-// No other call may be in progress, and none may follow.
+// Subscribe joins the group for one topic.
+func (c *Consumer) Subscribe(topic string, rebalance kafka.RebalanceCb) error {
+	return c.SubscribeTopics([]string{topic}, rebalance)
+}
+
+// SubscribeTopics joins the group.
+func (c *Consumer) SubscribeTopics(topics []string, rebalance kafka.RebalanceCb) error {
+	c.subscribed.Store(true)
+	return c.Consumer.SubscribeTopics(topics, rebalance)
+}
+
+// Close releases the consumer. It returns within a few seconds whatever state the cluster is in, and
+// what is left to do by then goes on in the background. No other call may be in progress or follow.
 func (c *Consumer) Close() error {
-	c.forget()
 	if c.failed.Load() {
 		// The library's Close never returns after a fatal error. The client has stopped working, and is leaked.
+		c.forget()
 		return nil
 	}
-	closed := make(chan error, 1)
-	if !within(closeTimeout, func() { closed <- c.Consumer.Close() }) {
-		return errors.New("the Kafka consumer did not close in time; its group will notice at the session timeout")
+	var err error
+	inTime := within(closeTimeout, func() {
+		safe := c.awaitCoordinator()
+		c.forget()
+		if safe {
+			err = c.Consumer.Close()
+		}
+	})
+	if !inTime {
+		return errors.New("the Kafka consumer did not close in time, for its group's coordinator does not answer")
 	}
-	return <-closed
+	return err
+}
+
+// awaitCoordinator reports true once it is safe to close: in librdkafka 2.14.1, a member that closes
+// with no coordinator can crash the process. A question about no partitions is answered without a
+// request, but only while there is a coordinator.
+func (c *Consumer) awaitCoordinator() bool {
+	for c.subscribed.Load() {
+		_, err := c.Committed([]kafka.TopicPartition{}, 500)
+		if !isTransient(err) {
+			break
+		}
+		select {
+		case <-c.abandoned:
+			return false
+		case <-time.After(retryPause):
+		}
+	}
+	return true
 }

@@ -24,12 +24,12 @@ func Fill(r *dispatcher.Record, m *kafka.Message) {
 		r.TimestampMs = m.Timestamp.UnixMilli()
 	}
 	r.Key, r.Value = m.Key, m.Value
-	r.Headers = *(*[]dispatcher.Header)(unsafe.Pointer(&m.Headers)) //nolint:gosec // the layouts are checked above
+	r.Headers = *(*[]dispatcher.Header)(unsafe.Pointer(&m.Headers))
 }
 
 // Headers returns the same headers, uncopied, as the client's type.
 func Headers(headers []dispatcher.Header) []kafka.Header {
-	return *(*[]kafka.Header)(unsafe.Pointer(&headers)) //nolint:gosec // the layouts are checked above
+	return *(*[]kafka.Header)(unsafe.Pointer(&headers))
 }
 
 // Partitions converts names to the client's type, with no offsets. Nil stays nil.

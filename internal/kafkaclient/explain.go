@@ -44,7 +44,7 @@ var remedies = map[kafka.ErrorCode]string{
 	kafka.ErrFencedInstanceID:      sharedInstanceID,
 	kafka.ErrUnreleasedInstanceID:  sharedInstanceID,
 	kafka.ErrInvalidSessionTimeout: "set session.timeout.ms in kafka.properties within the brokers' group.min.session.timeout.ms and group.max.session.timeout.ms",
-	kafka.ErrMsgSizeTooLarge:       "raise the topic's max.message.bytes",
+	kafka.ErrMsgSizeTooLarge:       "raise the topic's max.message.bytes; if that is under 1 MB and the record is smaller, lower batch.size in kafka.properties",
 	kafka.ErrNotEnoughReplicas:     "fewer replicas are in sync than the topic's min.insync.replicas",
 	kafka.ErrInvalidTimestamp:      "the record's timestamp is outside the topic's message.timestamp.before.max.ms or message.timestamp.after.max.ms",
 	kafka.ErrInvalidRecord:         "the broker refused the record; a compacted topic takes no null keys",

@@ -56,7 +56,8 @@ var commonDefaults = kafka.ConfigMap{
 
 // canonical returns the one name under which this package knows a property.
 func canonical(name string) string {
-	// librdkafka also takes a topic property with this prefix.
+	// A topic's properties may also be written with these prefixes.
+	name = strings.TrimPrefix(name, "{topic}.")
 	if bare, ok := strings.CutPrefix(name, "topic."); ok && !strings.HasPrefix(bare, "metadata.") && bare != "blacklist" {
 		name = bare
 	}
@@ -218,10 +219,7 @@ func Validate(cfg config.Kafka) error {
 }
 
 func validateProperty(name, value string) error {
-	if strings.HasPrefix(name, "go.") {
-		return errors.New("the Go client's own properties cannot be set; remove it")
-	}
-	err := dryRun(kafka.NewAdminClient, kafka.ConfigMap{name: value})
+	err := dryRun(kafka.NewAdminClient, kafka.ConfigMap{canonical(name): value})
 	switch {
 	case err == nil, strings.Contains(err.Error(), "`"):
 		// Backquotes mark a rule about several properties, which Validate checks on the whole set.

@@ -24,7 +24,7 @@ type Topic struct {
 // List names the topic's partitions.
 func (t Topic) List() []TP {
 	partitions := make([]TP, t.Partitions)
-	for i := range int32(t.Partitions) { //nolint:gosec // Kafka counts partitions in 32 bits
+	for i := range int32(t.Partitions) {
 		partitions[i] = TP{Topic: t.Name, Partition: i}
 	}
 	return partitions

@@ -66,6 +66,16 @@ type Result struct {
 	Err       error
 }
 
+// Failures returns the index of the first result that failed, and how many did.
+func Failures(results []Result) (first, count int) {
+	for i := len(results) - 1; i >= 0; i-- {
+		if results[i].Err != nil {
+			first, count = i, count+1
+		}
+	}
+	return first, count
+}
+
 // Producer writes records. It is safe for concurrent use.
 type Producer struct {
 	cluster *kafkaclient.Cluster
@@ -80,6 +90,9 @@ func New(cluster *kafkaclient.Cluster, _ *slog.Logger) *Producer {
 
 // Close fails the records that are not yet confirmed, and returns within a few seconds.
 func (p *Producer) Close() { p.clients.Close() }
+
+// Full reports whether records would be refused now.
+func (p *Producer) Full() bool { return p.queued.Load() >= queueLimit }
 
 // Send writes records and waits for the brokers' answer to each. If ctx ends first, the records stay
 // queued and may yet be written.
