@@ -61,6 +61,7 @@ func bottlenecks(w window, stuck []dispatcher.Trouble) (findings []Finding) {
 }
 
 func limitingFactor(w window) (Finding, bool) {
+	const moreApp = "Give the app or what it waits for more workers or CPU, or add pods. Raising concurrency.max will not help."
 	now := w.now()
 	slotsTaken := w.mostly(func(s *sample) bool { return s.Ready > 0 && 10*s.InFlight >= 9*s.Limit })
 	latency := "no answer in the last few seconds"
@@ -71,16 +72,29 @@ func limitingFactor(w window) (Finding, bool) {
 	case w.mostly(func(s *sample) bool { return s.RateLimited }):
 		return Finding{"rate_limit", fmt.Sprintf("rate_limit holds delivery to about %.0f records a second, and the lag is not going away.", w.rates().Finished),
 			"Raise rate_limit if the app can take more.", ""}, true
+	case slotsTaken && queuesInApp(w):
+		return Finding{"app_saturated", fmt.Sprintf("The app is saturated: with %s at once %s, where it has answered in under %s.",
+			render.Count(now.InFlight), latency, render.Duration(dispatcher.LatencyBounds[now.best])), moreApp, ""}, true
 	case slotsTaken && now.Limit >= now.Max:
 		return Finding{"concurrency_limit", fmt.Sprintf("All %s slots of concurrency.max are taken while %s could go; %s.", render.Count(now.Max), render.Plural(now.Ready, "more record"), latency),
 			"Raise concurrency.max if the app has room. If it has none, add pods, or send it batches.", ""}, true
 	case slotsTaken && now.Limit < 2*w[0].Limit:
-		return Finding{"app_saturated", fmt.Sprintf("The app is saturated: with more than %s at once (of %s allowed) it only gets slower; %s.", render.Count(now.Limit), render.Count(now.Max), latency),
-			"Give the app more workers or CPU, or add pods. Raising concurrency.max will not help.", ""}, true
+		return Finding{"app_saturated", fmt.Sprintf("The app is saturated: it can take no more than %s at once, of the %s allowed; %s.",
+			render.Count(now.Limit), render.Count(now.Max), latency), moreApp, ""}, true
 	case !slotsTaken && w.mostly(func(s *sample) bool { return queued(s) > max(s.InFlight, s.Ready) }):
 		return orderFinding(now), true
 	}
 	return Finding{}, false
+}
+
+// queuesInApp reports whether even the app's fastest answers have become several times slower than it
+// can be, which is how a queue inside it looks from here. A batch is slower just for being larger.
+func queuesInApp(w window) bool {
+	// With two whole buckets between them, one latency is at least four times the other.
+	const bucketsSlower = 3
+	now := w.now()
+	fastest := lowestBucket(now.latencySince(&w[0]))
+	return now.Mode != config.ModeBatch && fastest != noBucket && fastest >= now.best+bucketsSlower
 }
 
 // queued counts the records that wait behind their key for no other reason than their number.

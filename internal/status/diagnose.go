@@ -107,7 +107,7 @@ func stuckFinding(s *Subscription, stuck []dispatcher.Trouble) Finding {
 	t := slices.MaxFunc(stuck, func(a, b dispatcher.Trouble) int {
 		return cmp.Or(cmp.Compare(a.Behind, b.Behind), cmp.Compare(a.For, b.For))
 	})
-	record := fmt.Sprintf("%s/%d/%d", t.Topic, t.Partition, t.Offset)
+	record := recordName(t)
 	f := Finding{
 		Code: "stuck_record",
 		Problem: fmt.Sprintf("Record %s (key %s) has been stuck for %s, with %s behind it",

@@ -75,7 +75,7 @@ func (m *Monitor) Add(now time.Time, subs []Subscription) {
 		m.windows, m.history = map[string]window{}, map[string][]Point{}
 	}
 	for _, s := range subs {
-		w := last(append(m.windows[s.Name], sample{now, s}), windowSamples)
+		w := last(m.windows[s.Name].with(now, s), windowSamples)
 		m.windows[s.Name] = w
 		if len(w) > 1 {
 			m.history[s.Name] = last(append(m.history[s.Name], Point{now.UnixMilli(), s.Lag(), last(w, 2).rates()}), historyPoints)
@@ -91,7 +91,7 @@ func (m *Monitor) Views(now time.Time, subs []Subscription) []View {
 	defer m.mu.Unlock()
 	views := make([]View, len(subs))
 	for i, s := range subs {
-		views[i] = view(append(slices.Clone(m.windows[s.Name]), sample{now, s}))
+		views[i] = view(m.windows[s.Name].with(now, s))
 		views[i].History = slices.Clone(m.history[s.Name])
 	}
 	return views
@@ -112,14 +112,11 @@ func view(w window) View {
 	for kind, n := range s.Verdicts {
 		v.Verdicts[dispatcher.Kind(kind).String()] = n
 	}
-	// A key can be a megabyte long; the text says enough to find it.
-	const keyBytes = 1024
 	for _, t := range s.Troubled {
-		t.Key, t.Reason = t.Key[:min(len(t.Key), keyBytes)], reason(t.Reason)
+		t.Reason = reason(t.Reason)
 		v.Troubled = append(v.Troubled, Trouble{t, render.Key(t.Key)})
 	}
 	for _, k := range s.HotKeys {
-		k.Key = k.Key[:min(len(k.Key), keyBytes)]
 		v.HotKeys = append(v.HotKeys, HotKey{k, render.Key(k.Key)})
 	}
 	return v

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"slices"
 	"time"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
@@ -10,10 +11,48 @@ import (
 type sample struct {
 	at time.Time
 	Subscription
+	// best is the lowest latency bucket that an ack is known to have reached so far.
+	best int
+}
+
+// noBucket is above every latency bucket.
+const noBucket = len(dispatcher.LatencyBounds) + 1
+
+// lowestBucket returns the first bucket that has a count.
+func lowestBucket(h dispatcher.Histogram) int {
+	for i, n := range h.Counts {
+		if n > 0 {
+			return i
+		}
+	}
+	return noBucket
+}
+
+// latencySince returns the answers that came between two samples.
+func (s *sample) latencySince(earlier *sample) dispatcher.Histogram {
+	h := s.Latency
+	for i, n := range earlier.Latency.Counts {
+		h.Counts[i] -= n
+	}
+	return h
 }
 
 // window is the samples of the last few seconds, oldest first. It is never empty.
 type window []sample
+
+// with returns the window with one more sample, and leaves w as it is.
+func (w window) with(at time.Time, s Subscription) window {
+	previous := &sample{best: noBucket}
+	if len(w) > 0 {
+		previous = w.now()
+	}
+	next := sample{at, s, previous.best}
+	// Failing is often much faster than working, and says nothing of the app's speed.
+	if next.failures() == previous.failures() {
+		next.best = min(next.best, lowestBucket(next.latencySince(previous)))
+	}
+	return append(slices.Clip(w), next)
+}
 
 func (w window) now() *sample        { return &w[len(w)-1] }
 func (w window) span() time.Duration { return w.now().at.Sub(w[0].at) }
@@ -47,10 +86,7 @@ func (w window) rates() Rates {
 		return Rates{}
 	}
 	first, now := &w[0], w.now()
-	recent := now.Latency
-	for i, n := range first.Latency.Counts {
-		recent.Counts[i] -= n
-	}
+	recent := now.latencySince(first)
 	return Rates{
 		Finished:  float64(now.finished()-first.finished()) / seconds,
 		Failed:    float64(now.failures()-first.failures()) / seconds,
