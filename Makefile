@@ -42,3 +42,7 @@ image: ## the container image; DOCKER=buildah and DOCKER=podman work too
 
 clean:
 	rm -rf bin dist
+
+.PHONY: lint-page
+lint-page: ## the status page's script; needs Node.js
+	cd internal/control/page && npx --yes --package typescript@7.1.2 tsc -p . && npx --yes @biomejs/biome@2.6.12 ci --error-on-warnings .
