@@ -18,6 +18,14 @@ import (
 type commands struct {
 	logging
 
+	Lag    lagCmd    `cmd:"" help:"Show how far a consumer group is behind."`
+	Seek   seekCmd   `cmd:"" help:"Move a group to an offset or a time, running or not."`
+	Pause  pauseCmd  `cmd:"" help:"Stop delivery across a group, until resume."`
+	Resume resumeCmd `cmd:"" help:"Let a paused group go on."`
+	Status statusCmd `cmd:"" help:"Show what a running sidecar is doing, and why it lags."`
+	Skip   skipCmd   `cmd:"" help:"Dead-letter a stuck record now, or give it up."`
+	Drain  drainCmd  `cmd:"" help:"Make a running sidecar finish its calls and leave its groups."`
+
 	Version    versionCmd    `cmd:"" help:"Print the version."`
 	Completion completionCmd `cmd:"" help:"Print the script that completes commands and flags in a shell."`
 }
