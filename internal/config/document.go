@@ -61,7 +61,7 @@ func (r *report) syntaxError(err error, lines []string) {
 	line, _ := strconv.Atoi(m[1])
 	line = max(line, 1)
 	anchor := unknownAnchor.FindStringSubmatch(m[2])
-	for i := line - 1; i < len(lines); i++ {
+	for i := max(line-2, 0); i < len(lines); i++ {
 		text := strings.TrimSuffix(lines[i], "\r")
 		indent := text[:len(text)-len(strings.TrimLeft(text, " \t-"))]
 		var cause string
@@ -75,6 +75,8 @@ func (r *report) syntaxError(err error, lines []string) {
 			cause = "this line is not plain text; save the file as UTF-8"
 		case strings.Contains(indent, "\t") && (strings.Contains(m[2], "tab") || i < line+1):
 			cause = "this line is indented with a tab, which YAML forbids; use spaces"
+		case i <= line && strings.ContainsRune(text, '\u00a0'):
+			cause = "this line has a no-break space, as text copied from a web page may; type a plain space there"
 		case i <= line && variableInBraces.MatchString(text):
 			cause = `a variable inside [ ] or { } needs quotes, as in ["${NAME}"]`
 		}

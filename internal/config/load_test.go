@@ -94,6 +94,7 @@ subscriptions:
 		"one subscription":        change("  - topics", "    topics"),
 		"other units":             change("1MiB", "1024 kib", "90s", "1m 30s"),
 		"a time in another zone":  change("T08:00:00Z", " 10:00:00+02:00"),
+		"a zone without a colon":  change("08:00:00Z", "10:00:00+0200"),
 		"keys without values":     clean + "    retry:\n    rules:\nlisten:\ndrain_timeout:\n",
 		"a merge that is outdone": change("{max: 1000}", "{<<: [{max: 5}, {per_key: 1}], max: 1000}"),
 	} {

@@ -37,6 +37,7 @@ var refusals = []struct{ file, want string }{
 	{minimal + "---\nbuffer: 1MiB", "8: a second YAML document"},
 	{minimal + "\tordering: key", "8: *indented with a tab*use spaces"},
 	{minimal + "    name: caf\xe9", "8: *save the file as UTF-8"},
+	{minimal + "    name:\u00a0a\n    ordering: key", "8: *no-break space"},
 	{minimal + "   ordering: key", "*not valid YAML"},
 	{withTopics("[${TOPIC}]"), `4: a variable inside [ ] or { } needs quotes`},
 	{minimal + "    name: {{ .Values.name }}", "8: *.name: expected a single value*put it in quotes"},

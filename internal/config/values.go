@@ -102,9 +102,9 @@ func parseStart(text string) (Start, error) {
 	case "latest":
 		return Start{Latest: true}, nil
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", time.DateOnly} {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00", time.DateOnly} {
 		// Kafka reads a negative timestamp as "latest" or "earliest".
-		if t, err := time.Parse(layout, text); err == nil && t.Unix() >= 0 {
+		if t, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil && t.Unix() >= 0 {
 			return Start{Time: t.UTC()}, nil
 		}
 	}
