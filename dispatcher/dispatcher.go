@@ -186,11 +186,21 @@ func (d *Dispatcher) Stats() Stats {
 	return d.sched.Stats(time.Now())
 }
 
-// Health is the scheduler's view of the app.
-func (d *Dispatcher) Health() Health {
+// Pulse is the few figures of Stats that cost nothing to take.
+type Pulse struct {
+	Health   Health
+	Acked    uint64
+	InFlight int
+	// Starved says that no record is ready for its first try.
+	Starved bool
+}
+
+// Pulse returns the current figures.
+func (d *Dispatcher) Pulse() Pulse {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.sched.guard.health
+	s := d.sched
+	return Pulse{Health: s.guard.health, Acked: s.stats.Verdicts[Ack], InFlight: s.inFlight(), Starved: len(s.fresh) == 0}
 }
 
 // Close abandons every partition and waits for the dispatcher's goroutines.

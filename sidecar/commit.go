@@ -1,0 +1,123 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+)
+
+const (
+	commitEvery      = 200 * time.Millisecond
+	commitRetryPause = 50 * time.Millisecond
+)
+
+// commitChanges commits every partition that has changed. What fails stays changed, for the next round.
+func (m *member) commitChanges(ctx context.Context) {
+	if !slices.ContainsFunc(m.owned(), (*partition).needsCommit) {
+		return
+	}
+	err := m.commitWith(ctx, func() error { return m.commit(m.owned()) })
+	if err != nil && ctx.Err() == nil {
+		m.commitErrors.Add(1)
+	}
+	if !duringRebalance(err) {
+		m.faults.note("commit", m.cluster.Explain(err))
+	}
+}
+
+// commitForGood commits partitions that are about to be given up, and retries until ctx ends. It also
+// waits for a commit in flight, which could otherwise land after the next owner's.
+func (m *member) commitForGood(ctx context.Context, parts []*partition) error {
+	for {
+		err := m.commitWith(ctx, func() error { return m.commit(parts) })
+		if err == nil || evicted(err) || !sleep(ctx, commitRetryPause) {
+			return err
+		}
+	}
+}
+
+// commitWith runs commit once no other is in flight. The client's commits have no timeout, so it may
+// return at the end of ctx while commit goes on.
+func (m *member) commitWith(ctx context.Context, commit func() error) error {
+	select {
+	case m.committing <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	result := make(chan error, 1)
+	go func() {
+		defer func() { <-m.committing }()
+		result <- commit()
+	}()
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// commit stores the position of those of parts that have changed and are still ours.
+func (m *member) commit(parts []*partition) error {
+	owned := map[*partition]bool{}
+	for _, p := range m.owned() {
+		owned[p] = true
+	}
+	parts = slices.DeleteFunc(slices.Clone(parts), func(p *partition) bool { return !owned[p] || !p.needsCommit() })
+	if len(parts) == 0 {
+		return nil
+	}
+	commits, versions := make([]kafka.TopicPartition, len(parts)), make([]uint64, len(parts))
+	for i, p := range parts {
+		var now position
+		now, versions[i] = p.position()
+		metadata := now.Encode(m.metadataLimit)
+		commits[i] = located(p.name, now.Base, now.epoch)
+		commits[i].Metadata = &metadata
+	}
+
+	err := m.send(commits)
+	// A broker limits each partition's metadata, and also the whole commit, which it stores as one batch.
+	if code := kafkaclient.Code(err); (code == kafka.ErrOffsetMetadataTooLarge || code == kafka.ErrInvalidCommitOffsetSize) && m.metadataLimit > 0 {
+		m.metadataLimit /= 2
+		m.log.Warn("the broker refused the commit's metadata as too large; with less, a new owner may repeat more",
+			"characters", m.metadataLimit)
+		return m.commit(parts)
+	}
+	if err != nil {
+		return err
+	}
+	for i, p := range parts {
+		p.markCommitted(versions[i])
+	}
+	return nil
+}
+
+func (m *member) send(commits []kafka.TopicPartition) error {
+	results, err := m.consumer.CommitOffsets(commits)
+	for _, result := range results {
+		if result.Error != nil {
+			return result.Error
+		}
+	}
+	return err
+}
+
+// evicted reports whether the group no longer counts us as a member, so that no commit can succeed.
+func evicted(err error) bool {
+	return slices.Contains([]kafka.ErrorCode{
+		kafka.ErrUnknownMemberID, kafka.ErrFencedInstanceID, kafka.ErrFencedMemberEpoch, kafka.ErrAssignmentLost, kafka.ErrFatal,
+	}, kafkaclient.Code(err))
+}
+
+// duringRebalance reports whether err is one that rebalances cause, and cure.
+func duringRebalance(err error) bool {
+	return errors.Is(err, context.Canceled) || evicted(err) || slices.Contains([]kafka.ErrorCode{
+		kafka.ErrRebalanceInProgress, kafka.ErrIllegalGeneration, kafka.ErrStaleMemberEpoch,
+	}, kafkaclient.Code(err))
+}

@@ -1,0 +1,265 @@
+package sidecar
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/status"
+	"github.com/pushka-sidecar/pushka/sidecar/offsets"
+)
+
+// member is one membership of a group, with one Kafka consumer. The goroutine that runs join is the poll
+// goroutine: it alone polls, assigns, pauses and seeks, and others ask it to through do.
+type member struct {
+	*subscription
+	consumer *kafkaclient.Consumer
+	// staying ends when the member should leave; quit ends it, and gives the reason.
+	staying context.Context //nolint:containedctx // The client's rebalance callback has no other way to get it.
+	quit    context.CancelCauseFunc
+	tasks   chan func()
+
+	// parts is the poll goroutine's own, and published its sorted copy for everyone.
+	parts     map[dispatcher.TopicPartition]*partition
+	published atomic.Pointer[[]*partition]
+	chunk     chunk
+	// anyFull says that some partition waits for room in the buffer.
+	anyFull bool
+	// staging is nil for a subscription without stages.
+	staging *staging
+
+	// first is the topics that were there when the subscription began, and topics those there now.
+	first  []kafkaclient.Topic
+	topics atomic.Pointer[[]kafkaclient.Topic]
+
+	// committing is held for the whole of a commit, and guards metadataLimit.
+	committing    chan struct{}
+	metadataLimit int
+	// noRequests says that the log has told of the missing permission for operator requests.
+	noRequests atomic.Bool
+	idle       atomic.Value // string
+	// polledAt and changedAt are Unix nanoseconds: of the poll loop's last turn, and the last rebalance.
+	polledAt, changedAt atomic.Int64
+}
+
+var errAppAbsent = rejoin(fmt.Sprintf("the app has been unreachable for %s, so other pods take over until it is back", absenceLimit))
+
+// join takes part in the group until ctx ends, which is no error, or there is another reason to leave.
+func (s *subscription) join(ctx context.Context, first []kafkaclient.Topic) error {
+	topics, err := s.resolve(ctx)
+	if err != nil || len(topics) == 0 {
+		topics = first
+	}
+	consumer, err := s.cluster.Consumer(consumerDefaults(s.cfg.Group, s.buffer))
+	if err != nil {
+		return err
+	}
+	m := &member{
+		subscription: s, consumer: consumer, first: first,
+		tasks: make(chan func()), parts: map[dispatcher.TopicPartition]*partition{},
+		committing: make(chan struct{}, 1), metadataLimit: offsets.DefaultLimit,
+	}
+	m.staying, m.quit = context.WithCancelCause(ctx)
+	defer m.quit(nil)
+	m.topics.Store(&topics)
+	m.polledAt.Store(time.Now().UnixNano())
+	m.changedAt.Store(time.Now().UnixNano())
+	s.member.Store(m)
+	defer s.member.Store(nil)
+
+	var helpers sync.WaitGroup
+	// Commits go on through the drain, in case the process is killed before that ends.
+	committing, stopCommitting := context.WithCancel(context.WithoutCancel(ctx))
+	helpers.Go(func() { every(committing, commitEvery, m.commitChanges) })
+	helpers.Go(func() { every(m.staying, time.Second, m.watchRequests) })
+	helpers.Go(func() { every(m.staying, time.Second, m.watchLag) })
+	helpers.Go(func() { every(m.staying, time.Second, m.watchStanding) })
+	helpers.Go(func() { every(m.staying, topicsEvery(s.cfg), m.watchTopics) })
+	if s.stages != nil {
+		m.staging = newStaging(s.stages, s.dispatcher)
+		helpers.Go(func() { m.staging.run(m.staying) })
+	}
+
+	m.settleStart(m.staying, topics)
+	m.subscribe(topics)
+	for m.staying.Err() == nil {
+		m.turn()
+	}
+	m.handOver()
+	stopCommitting()
+	helpers.Wait()
+	m.close()
+
+	if reason := context.Cause(m.staying); !errors.Is(reason, context.Cause(ctx)) {
+		return reason
+	}
+	return nil
+}
+
+func (m *member) subscribe(topics []kafkaclient.Topic) {
+	m.log.Info("subscribing", "group", m.cfg.Group, "topics", names(topics))
+	if err := m.consumer.SubscribeTopics(names(topics), m.rebalance); err != nil {
+		m.quit(fmt.Errorf("subscribing to %v: %w", names(topics), m.cluster.Explain(err)))
+	}
+}
+
+// handOver drains and commits while it goes on polling, so that the group's rebalances do not wait
+// for us, and our commit is not refused for a generation that we never joined.
+func (m *member) handOver() {
+	m.phase.Store(status.Draining)
+	parts := m.owned()
+	if m.broken() {
+		m.release(parts, true)
+		return
+	}
+	m.log.Info("draining", "partitions", len(parts))
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		m.drain(parts)
+	}()
+	m.pollUntil(func() bool {
+		select {
+		case <-done:
+			return true
+		default:
+			return false
+		}
+	})
+	parts = m.owned()
+	m.forget(parts)
+	m.notify(dispatcher.Rebalance{Revoked: each(parts, nameOf)})
+}
+
+// pollUntil serves rebalances and drops records until done.
+func (m *member) pollUntil(done func() bool) {
+	for !done() {
+		m.polledAt.Store(time.Now().UnixNano())
+		if _, record := m.consumer.Poll(10).(*kafka.Message); record {
+			// With the client's queue left full, nothing more is fetched.
+			time.Sleep(5 * time.Millisecond)
+		}
+	}
+}
+
+// close leaves the group and releases the consumer.
+func (m *member) close() {
+	// A static member keeps its partitions through a restart. Others say goodbye first, because closing
+	// does not for a member that owns nothing.
+	static := m.process.Kafka.Properties["group.instance.id"] != ""
+	if !m.broken() && (!static || errors.Is(context.Cause(m.staying), errAppAbsent)) {
+		if err := m.consumer.Unsubscribe(); err != nil {
+			m.log.Debug("unsubscribing", "error", err)
+		}
+		deadline := time.Now().Add(time.Second)
+		m.pollUntil(func() bool {
+			assigned, err := m.consumer.Assignment()
+			return err != nil || len(assigned) == 0 || time.Now().After(deadline)
+		})
+	}
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		// Closing during a commit would crash. A commit that Kafka does not answer ends at the client's
+		// own timeouts, and this goroutine with it.
+		m.committing <- struct{}{}
+		if err := m.consumer.Close(); err != nil {
+			m.log.Warn("leaving the group", "error", err)
+		}
+	}()
+	select {
+	case <-closed:
+	case <-time.After(closeTimeout):
+	}
+}
+
+const closeTimeout = 3 * time.Second
+
+// fatal is an error after which the client does nothing more.
+type fatal struct{ error }
+
+func (f fatal) Unwrap() error { return f.error }
+
+func (m *member) broken() bool {
+	_, broken := errors.AsType[fatal](context.Cause(m.staying))
+	return broken
+}
+
+// onError handles an error that the client reports through Poll.
+func (m *member) onError(e kafka.Error) {
+	err := m.cluster.Explain(e)
+	switch code := e.Code(); {
+	case code == kafka.ErrUnreleasedInstanceID:
+		// After a crash, our own earlier membership holds the id until its session times out.
+		m.quit(fatal{rejoin(err.Error())})
+	case e.IsFatal():
+		m.quit(fatal{err})
+	case code == kafka.ErrInconsistentGroupProtocol, code == kafka.ErrInvalidSessionTimeout:
+		m.quit(fmt.Errorf("cannot join group %s: %w", m.cfg.Group, err))
+	case kafkaclient.IsConnection(e), code == kafka.ErrUnknownTopicOrPart, code == kafka.ErrUnknownTopic, code == kafka.ErrUnknownPartition:
+		// The watchers find these too, and also see when they are over.
+	default:
+		m.chunk.afterError = true
+		m.faults.note(consuming, err)
+	}
+}
+
+// consuming is the activity whose faults come through Poll. They are over once records or partitions come.
+const consuming = "consume"
+
+// do runs task on the poll goroutine, unless ctx ends first.
+func (m *member) do(ctx context.Context, task func()) {
+	done := make(chan struct{})
+	select {
+	case m.tasks <- func() { defer close(done); task() }:
+		<-done
+	case <-ctx.Done():
+	}
+}
+
+// owned returns the assigned partitions, sorted. A nil member has none.
+func (m *member) owned() []*partition {
+	if m == nil {
+		return nil
+	}
+	if parts := m.published.Load(); parts != nil {
+		return *parts
+	}
+	return nil
+}
+
+func (m *member) publish() {
+	parts := slices.SortedFunc(maps.Values(m.parts), func(a, b *partition) int {
+		return cmp.Or(cmp.Compare(a.name.Topic, b.name.Topic), cmp.Compare(a.name.Partition, b.name.Partition))
+	})
+	m.published.Store(&parts)
+	m.chunk.part = nil
+}
+
+// drainTimeout is the configured one, unless the group would give up on us sooner.
+func (m *member) drainTimeout() time.Duration {
+	pollInterval := 5 * time.Minute
+	if ms, err := strconv.Atoi(m.process.Kafka.Properties["max.poll.interval.ms"]); err == nil {
+		pollInterval = time.Duration(ms) * time.Millisecond
+	}
+	return min(m.process.DrainTimeout, pollInterval-pollInterval/10)
+}
+
+// live fails if the poll loop has stood still for longer than any of its waits can last.
+func (m *member) live() error {
+	if still := time.Since(time.Unix(0, m.polledAt.Load())); still > m.process.DrainTimeout+locateTimeout+time.Minute {
+		return fmt.Errorf("the poll loop has not turned for %s", still.Round(time.Second))
+	}
+	return nil
+}

@@ -1,0 +1,166 @@
+package sidecar
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/status"
+	"github.com/pushka-sidecar/pushka/sidecar/offsets"
+)
+
+// position is where a partition goes on from.
+type position struct {
+	offsets.State
+	// epoch is the leader epoch at Base, which lets the client notice a truncated log; -1 if unknown.
+	epoch int32
+}
+
+// at is the position of a partition about which nothing more is known.
+func at(offset int64) position {
+	return position{State: offsets.State{Base: offset, Epoch: -1}, epoch: -1}
+}
+
+// partition is one stretch of owning a partition: from an assignment, a seek or a pause until the next.
+// It is the dispatcher's Ledger for it.
+type partition struct {
+	name  dispatcher.TopicPartition
+	lanes *dispatcher.Partition
+	// These come from the position, and do not change.
+	topic   uint32
+	request int64
+	paused  bool
+
+	// The poll goroutine alone uses these. next is the offset expected; last and epoch are the last record's.
+	next, last int64
+	epoch      int32
+
+	// bytes is the footprint of the unfinished records, and full says that fetching waits for room.
+	bytes    atomic.Int64
+	full     atomic.Bool
+	end      atomic.Int64
+	consumed atomic.Uint64
+
+	// mu comes after the dispatcher's lock.
+	mu      sync.Mutex
+	tracker *offsets.Tracker
+	// committed is the tracker's version, plus one, that the broker holds.
+	committed uint64
+}
+
+func newPartition(name dispatcher.TopicPartition, from position, d *dispatcher.Dispatcher) *partition {
+	p := &partition{
+		name: name, topic: from.Topic, request: from.Request, paused: from.Paused,
+		next: from.Base, last: -1, epoch: from.epoch, tracker: offsets.NewTracker(from.State, from.epoch),
+	}
+	p.lanes = d.Open(p)
+	return p
+}
+
+// track notes polled records, and returns those that no earlier owner finished. They share an epoch.
+func (p *partition) track(records []*dispatcher.Record, epoch int32) []*dispatcher.Record {
+	p.consumed.Add(uint64(len(records)))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	unfinished := records[:0]
+	for _, r := range records {
+		counts, pending := p.tracker.Add(r.Offset, epoch, r.TimestampMs)
+		if !pending {
+			continue
+		}
+		if counts.Attempts+counts.Crashes > 0 {
+			r.Inherit(counts.Attempts, counts.Crashes)
+		}
+		unfinished = append(unfinished, r)
+	}
+	p.bytes.Add(footprint(unfinished))
+	return unfinished
+}
+
+func footprint(records []*dispatcher.Record) (bytes int64) {
+	for _, r := range records {
+		bytes += r.Footprint()
+	}
+	return bytes
+}
+
+// pass notes that the log has nothing more for us below offset.
+func (p *partition) pass(offset int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tracker.Pass(offset)
+}
+
+func (p *partition) Finished(r *dispatcher.Record) {
+	p.mu.Lock()
+	p.tracker.Finish(r.Offset)
+	p.mu.Unlock()
+	p.bytes.Add(-r.Footprint())
+}
+
+func (p *partition) Failed(r *dispatcher.Record, attempts, crashes int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tracker.Fail(offsets.Failure{Offset: r.Offset, Attempts: attempts, Crashes: crashes})
+}
+
+// position returns what a commit would say now, and a version to give to markCommitted.
+func (p *partition) position() (position, uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, epoch := p.tracker.Base()
+	return position{p.tracker.State(), epoch}, p.tracker.Version() + 1
+}
+
+func (p *partition) needsCommit() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.committed != p.tracker.Version()+1
+}
+
+func (p *partition) markCommitted(version uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.committed = version
+}
+
+func (p *partition) status(now time.Time) status.Partition {
+	p.mu.Lock()
+	base, _ := p.tracker.Base()
+	end := max(p.end.Load(), p.tracker.Next())
+	oldest := dispatcher.Record{TimestampMs: p.tracker.OldestTimestampMs()}
+	p.mu.Unlock()
+	return status.Partition{
+		Topic: p.name.Topic, Partition: p.name.Partition, Offset: base, End: end, Lag: end - base,
+		OldestAge: max(oldest.Age(now), 0), BufferBytes: p.bytes.Load(), Consumed: p.consumed.Load(),
+		Full: p.full.Load(), Paused: p.paused,
+	}
+}
+
+// located gives a partition, an offset and its leader epoch in the client's form.
+func located(tp dispatcher.TopicPartition, offset int64, epoch int32) kafka.TopicPartition {
+	located := kafka.TopicPartition{Topic: &tp.Topic, Partition: tp.Partition, Offset: kafka.Offset(offset)}
+	if epoch >= 0 {
+		located.LeaderEpoch = &epoch
+	}
+	return located
+}
+
+func label(tp dispatcher.TopicPartition) string { return fmt.Sprintf("%s/%d", tp.Topic, tp.Partition) }
+
+// each maps partitions to one of their aspects.
+func each[T any](parts []*partition, aspect func(*partition) T) []T {
+	all := make([]T, len(parts))
+	for i, p := range parts {
+		all[i] = aspect(p)
+	}
+	return all
+}
+
+func nameOf(p *partition) dispatcher.TopicPartition { return p.name }
+func lanesOf(p *partition) *dispatcher.Partition    { return p.lanes }
+func labelOf(p *partition) string                   { return label(p.name) }

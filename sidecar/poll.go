@@ -1,0 +1,177 @@
+package sidecar
+
+import (
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+)
+
+const (
+	// A turn of the poll loop takes at most this many events.
+	turnEvents = 256
+	// A turn waits this long for something to do, and less while a partition waits for room.
+	turnWait     = 100 * time.Millisecond
+	turnWaitFull = 5 * time.Millisecond
+)
+
+// chunk is the records polled but not yet handed on. They share a partition and a leader epoch.
+type chunk struct {
+	part    *partition
+	records []*dispatcher.Record
+	// afterError says that no record has come since the client's last error.
+	afterError bool
+}
+
+// turn is one round of the poll loop: it takes a burst of records and hands them on.
+func (m *member) turn() {
+	m.polledAt.Store(time.Now().UnixNano())
+	wait, events := turnWait, turnEvents
+	if m.anyFull {
+		wait = turnWaitFull
+	}
+	if !m.hungry() {
+		if !m.awaitHunger(wait) {
+			// Rebalances come through Poll as well, so it is called even when no record is wanted.
+			events = 1
+		}
+		wait = 0
+	}
+
+	room := m.turnBytes()
+	for timeoutMs := int(wait.Milliseconds()); events > 0 && room > 0; events, timeoutMs = events-1, 0 {
+		event := m.consumer.Poll(timeoutMs)
+		if message, ok := event.(*kafka.Message); ok {
+			room -= m.onMessage(message)
+			continue
+		}
+		m.flush()
+		if event == nil {
+			break
+		}
+		m.onEvent(event)
+	}
+	m.flush()
+	m.shareBuffer()
+	for {
+		select {
+		case task := <-m.tasks:
+			task()
+		default:
+			return
+		}
+	}
+}
+
+func (m *member) hungry() bool {
+	return m.dispatcher.Hungry() && (m.staging == nil || m.staging.hungry())
+}
+
+// awaitHunger waits up to wait, and reports whether records are wanted.
+func (m *member) awaitHunger(wait time.Duration) bool {
+	var staged <-chan struct{}
+	if m.staging != nil {
+		staged = m.staging.appetite
+	}
+	timeout := time.After(wait)
+	for !m.hungry() {
+		select {
+		case <-m.dispatcher.Appetite():
+		case <-staged:
+		case <-timeout:
+			return false
+		case <-m.staying.Done():
+			return false
+		}
+	}
+	return true
+}
+
+// onMessage adds a record to the chunk, and returns its footprint.
+func (m *member) onMessage(message *kafka.Message) int64 {
+	from := &message.TopicPartition
+	if from.Error != nil {
+		if e, ok := from.Error.(kafka.Error); ok { //nolint:errorlint // The client sets it bare.
+			m.onError(e)
+		}
+		return 0
+	}
+	offset, epoch := int64(from.Offset), int32(-1)
+	if from.LeaderEpoch != nil {
+		epoch = *from.LeaderEpoch
+	}
+	p := m.chunk.part
+	if p == nil || p.name.Partition != from.Partition || p.name.Topic != *from.Topic || p.epoch != epoch || p.next != offset {
+		m.flush()
+		p = m.parts[kafkaclient.Name(*from)]
+		// A pause that races with Poll can bring the last record again.
+		if !m.reading(p) || offset == p.last && epoch == p.epoch || !m.reach(p, offset) {
+			return 0
+		}
+		m.chunk.part, p.epoch = p, epoch
+	}
+	p.last, p.next = offset, offset+1
+	r := new(dispatcher.Record)
+	kafkaclient.Fill(r, message)
+	m.chunk.records = append(m.chunk.records, r)
+	return r.Footprint()
+}
+
+func (m *member) onEvent(event kafka.Event) {
+	switch e := event.(type) {
+	case kafka.PartitionEOF:
+		// The end may lie beyond the last record, past transaction markers.
+		if p := m.parts[kafkaclient.Name(kafka.TopicPartition(e))]; m.reading(p) && m.reach(p, int64(e.Offset)) {
+			p.next = int64(e.Offset)
+			p.pass(p.next)
+		}
+	case kafka.Error:
+		m.onError(e)
+	}
+}
+
+// reading reports whether what the client brings for p counts. A member that is leaving may have failed
+// to move the client to where p expects it.
+func (m *member) reading(p *partition) bool { return p != nil && !p.paused && m.staying.Err() == nil }
+
+// reach checks the client's step to an offset. It returns false if the log has gone backwards, in which
+// case the partition has been replaced.
+func (m *member) reach(p *partition, offset int64) bool {
+	if offset < p.next {
+		m.rewind(p, offset, m.currentFingerprint(p))
+		return false
+	}
+	if offset > p.next {
+		// Compaction and transactions leave gaps too, but only retention moves the start of the log.
+		start, _, err := m.consumer.GetWatermarkOffsets(p.name.Topic, p.name.Partition)
+		if gap := min(start, offset) - p.next; err == nil && gap > 0 {
+			m.expired.Add(uint64(gap))
+			m.log.Error("retention removed records before the group read them; going on from the oldest that is left",
+				"partition", label(p.name), "from", p.next, "to", p.next+gap, "offsets", gap)
+		}
+	}
+	return true
+}
+
+// flush hands the chunk on.
+func (m *member) flush() {
+	c := &m.chunk
+	if len(c.records) == 0 {
+		return
+	}
+	m.consumed.Add(uint64(len(c.records)))
+	records := c.part.track(c.records, c.part.epoch)
+	if m.staging == nil {
+		m.dispatcher.Add(c.part.lanes, records)
+	} else {
+		m.staging.add(c.part, records)
+	}
+	clear(c.records)
+	c.records = c.records[:0]
+	if c.afterError {
+		c.afterError = false
+		m.faults.note(consuming, nil)
+	}
+}

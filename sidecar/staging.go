@@ -1,0 +1,87 @@
+package sidecar
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/stages"
+)
+
+// stagedAhead is how many records may wait for the stages before polling slows down.
+const stagedAhead = 1024
+
+// staging takes records through decoding and the rules, in order and off the poll goroutine, which must
+// go on polling while the stages wait for a schema registry. The buffer bounds what it holds.
+type staging struct {
+	stages     *stages.Stages
+	dispatcher *dispatcher.Dispatcher
+
+	mu     sync.Mutex
+	queue  []staged
+	queued atomic.Int64
+	// work gets a value when the queue has grown, and appetite when it has shrunk.
+	work, appetite chan struct{}
+}
+
+type staged struct {
+	part    *partition
+	records []*dispatcher.Record
+	// bytes is their footprint before the stages added to it.
+	bytes int64
+}
+
+func newStaging(s *stages.Stages, d *dispatcher.Dispatcher) *staging {
+	return &staging{stages: s, dispatcher: d, work: make(chan struct{}, 1), appetite: make(chan struct{}, 1)}
+}
+
+func (s *staging) hungry() bool { return s.queued.Load() < stagedAhead }
+
+func (s *staging) add(p *partition, records []*dispatcher.Record) {
+	s.queued.Add(int64(len(records)))
+	s.mu.Lock()
+	s.queue = append(s.queue, staged{p, slices.Clone(records), footprint(records)})
+	s.mu.Unlock()
+	nudge(s.work)
+}
+
+func nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (s *staging) run(ctx context.Context) {
+	for {
+		select {
+		case <-s.work:
+		case <-ctx.Done():
+			return
+		}
+		for chunks, records := s.take(); len(chunks) > 0; chunks, records = s.take() {
+			nudge(s.appetite)
+			if s.stages.Apply(ctx, records) != nil {
+				return
+			}
+			for _, c := range chunks {
+				c.part.bytes.Add(footprint(c.records) - c.bytes)
+				s.dispatcher.Add(c.part.lanes, c.records)
+			}
+		}
+	}
+}
+
+// take removes enough chunks from the queue to be worth spreading over the cores.
+func (s *staging) take() (chunks []staged, records []*dispatcher.Record) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.queue) > 0 && len(records) < stagedAhead {
+		chunks, records = append(chunks, s.queue[0]), append(records, s.queue[0].records...)
+		s.queue[0], s.queue = staged{}, s.queue[1:]
+	}
+	s.queued.Add(-int64(len(records)))
+	return chunks, records
+}

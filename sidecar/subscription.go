@@ -1,0 +1,176 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/dispatcher/target"
+	"github.com/pushka-sidecar/pushka/dlq"
+	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/stages"
+	"github.com/pushka-sidecar/pushka/internal/status"
+)
+
+const (
+	// adminTimeout bounds one round of admin calls, and retryPause is the wait before the next.
+	adminTimeout = 5 * time.Second
+	retryPause   = time.Second
+)
+
+// subscription is what lasts from one membership of a group to the next.
+type subscription struct {
+	cfg        *config.Subscription
+	process    *config.Config
+	log        *slog.Logger
+	cluster    *kafkaclient.Cluster
+	transport  dispatcher.Transport
+	dispatcher *dispatcher.Dispatcher
+	// stages is nil if the subscription uses none.
+	stages *stages.Stages
+	app    *appWatch
+	faults *faults
+	// buffer is this subscription's even part of the process's.
+	buffer int64
+
+	// member is nil while the subscription is outside its group.
+	member atomic.Pointer[member]
+	phase  atomic.Value // status.Phase
+
+	consumed, rebalances, commitErrors, expired atomic.Uint64
+}
+
+func newSubscription(s *Sidecar, cfg *config.Subscription) (*subscription, error) {
+	log := s.opts.Log.With("subscription", cfg.Name)
+	planner, err := stages.New(cfg, log)
+	if err != nil {
+		return nil, err
+	}
+	transport, err := target.New(cfg)
+	if err != nil {
+		return nil, err
+	}
+	sub := &subscription{
+		cfg: cfg, process: s.cfg, log: log, cluster: s.cluster, transport: transport, stages: planner,
+		faults: newFaults(log),
+		buffer: int64(s.cfg.Buffer) / int64(len(s.cfg.Subscriptions)),
+		dispatcher: dispatcher.New(dispatcher.NewPolicy(cfg), dispatcher.Options{
+			Transport: transport, Diverter: dlq.NewWriter(s.producer, cfg, log), Tracer: s.opts.Tracer, Log: log,
+		}),
+	}
+	sub.app = newAppWatch(transport, sub.dispatcher.Pulse, log)
+	sub.phase.Store(status.Starting)
+	return sub, nil
+}
+
+func (s *subscription) close() {
+	s.dispatcher.Close()
+	if err := s.transport.Close(); err != nil {
+		s.log.Debug("closing the connection to the app", "error", err)
+	}
+}
+
+// run joins the group whenever the app is up, until ctx ends or something fails for good.
+func (s *subscription) run(ctx context.Context) error {
+	defer s.phase.Store(status.Drained)
+	ctx, stop := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	defer stop()
+	watching.Go(func() { s.app.run(ctx) })
+
+	topics, err := s.awaitTopics(ctx)
+	for err == nil && ctx.Err() == nil {
+		s.phase.Store(status.WaitingForApp)
+		if !s.app.await(ctx) {
+			break
+		}
+		s.phase.Store(status.Joining)
+		err = s.join(ctx, topics)
+		if why, ok := errors.AsType[rejoin](err); ok {
+			s.log.Warn("left the group, to join it again", "reason", string(why))
+			err = nil
+			sleep(ctx, retryPause)
+		}
+	}
+	return err
+}
+
+// rejoin is a reason to end a membership that a new one may cure.
+type rejoin string
+
+func (r rejoin) Error() string { return string(r) }
+
+// awaitTopics waits until some topic can be read and its dead letters have somewhere to go. It returns
+// no error when ctx ends.
+func (s *subscription) awaitTopics(ctx context.Context) ([]kafkaclient.Topic, error) {
+	for ctx.Err() == nil {
+		topics, err := s.resolve(ctx)
+		if err == nil && len(topics) > 0 {
+			err = s.ensureDeadLetters(ctx, topics)
+			if err == nil || errors.Is(err, dlq.ErrUnusable) {
+				return topics, err
+			}
+		}
+		sleep(ctx, retryPause)
+	}
+	return nil, nil
+}
+
+// sleep waits for d, and returns false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// every calls work again and again, with a pause before each call, until ctx ends.
+func every(ctx context.Context, pause time.Duration, work func(context.Context)) {
+	for sleep(ctx, pause) {
+		work(ctx)
+	}
+}
+
+// partition returns the partition if this subscription owns it.
+func (s *subscription) partition(tp dispatcher.TopicPartition) *partition {
+	for _, p := range s.member.Load().owned() {
+		if p.name == tp {
+			return p
+		}
+	}
+	return nil
+}
+
+func (s *subscription) status() status.Subscription {
+	now := time.Now()
+	phase, _ := s.phase.Load().(status.Phase)
+	snapshot := status.Subscription{
+		Name: s.cfg.Name, Group: s.cfg.Group, Mode: s.cfg.Target.Mode, Ordering: s.cfg.Ordering, Phase: phase,
+		KafkaError: s.faults.summary(), AppError: s.app.trouble(),
+		Partitions: []status.Partition{}, BufferLimit: s.buffer,
+		Consumed: s.consumed.Load(), Rebalances: s.rebalances.Load(),
+		CommitErrors: s.commitErrors.Load(), Expired: s.expired.Load(),
+		Stats: s.dispatcher.Stats(),
+	}
+	if s.stages != nil {
+		snapshot.StageError = s.stages.Outage()
+	}
+	m := s.member.Load()
+	for _, p := range m.owned() {
+		part := p.status(now)
+		snapshot.Partitions = append(snapshot.Partitions, part)
+		snapshot.BufferBytes += part.BufferBytes
+	}
+	if m != nil && len(snapshot.Partitions) == 0 && phase == status.Running {
+		snapshot.Idle, _ = m.idle.Load().(string)
+	}
+	return snapshot
+}

@@ -1,0 +1,98 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pushka-sidecar/pushka/dlq"
+	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+)
+
+// Patterns are matched here and not by the client, whose patterns cannot leave out dead-letter topics.
+// That takes the whole cluster's metadata, so it is done less often.
+const (
+	namesEvery    = 5 * time.Second
+	patternsEvery = 10 * time.Second
+)
+
+func topicsEvery(cfg *config.Subscription) time.Duration {
+	if slices.ContainsFunc(cfg.Topics, func(t string) bool { return strings.HasPrefix(t, "^") }) {
+		return patternsEvery
+	}
+	return namesEvery
+}
+
+// resolve returns the subscription's topics that can be read now, and reports the others.
+func (s *subscription) resolve(ctx context.Context) ([]kafkaclient.Topic, error) {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	topics, err := s.cluster.Resolve(ctx, s.cfg)
+	s.faults.note("list topics", err)
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range topics {
+		if slices.Contains(s.cfg.Topics, t.Name) {
+			s.faults.note("read topic "+t.Name, t.Err)
+		}
+	}
+	if len(topics) == 0 {
+		err = fmt.Errorf("no topic matches %s yet", strings.Join(s.cfg.Topics, " or "))
+	}
+	s.faults.note("find a topic", err)
+	return slices.DeleteFunc(topics, func(t kafkaclient.Topic) bool { return t.Err != nil }), nil
+}
+
+func (s *subscription) ensureDeadLetters(ctx context.Context, sources []kafkaclient.Topic) error {
+	ctx, cancel := context.WithTimeout(ctx, 4*adminTimeout)
+	defer cancel()
+	err := dlq.Ensure(ctx, s.cluster, s.cfg.DeadLetter.Topic, names(sources))
+	byRule := slices.ContainsFunc(s.cfg.Rules, func(r config.Rule) bool { return r.Then == config.ThenDeadLetter })
+	if errors.Is(err, dlq.ErrUnusable) && s.cfg.Retry.Attempts == 0 && !byRule {
+		s.log.Warn("there is no dead-letter topic, so pushka skip works only with --discard", "error", err)
+		err = nil
+	}
+	s.faults.note("use the dead-letter topic", err)
+	return err
+}
+
+func names(topics []kafkaclient.Topic) []string {
+	all := make([]string, len(topics))
+	for i, t := range topics {
+		all[i] = t.Name
+	}
+	return all
+}
+
+// fingerprint tells a topic from an earlier one of the same name. It is zero if the brokers give no id.
+func fingerprint(t kafkaclient.Topic) uint32 { return crc32.ChecksumIEEE([]byte(t.ID)) }
+
+// recreated reports whether offsets that were made under one fingerprint mean nothing under another.
+func recreated(then, now uint32) bool { return then != 0 && now != 0 && then != now }
+
+// watchTopics follows topics that appear, go or are recreated.
+func (m *member) watchTopics(ctx context.Context) {
+	topics, err := m.resolve(ctx)
+	if err != nil {
+		return
+	}
+	known := *m.topics.Swap(&topics)
+	if len(topics) > 0 && !slices.Equal(names(topics), names(known)) {
+		// A fault is reported, and a dead letter that cannot be written waits, so the rest can go on.
+		_ = m.ensureDeadLetters(ctx, topics)
+		m.do(ctx, func() { m.subscribe(topics) })
+	}
+	for _, t := range topics {
+		for _, p := range m.owned() {
+			if p.name.Topic == t.Name && recreated(p.topic, fingerprint(t)) {
+				m.do(ctx, func() { m.rewind(p, 0, fingerprint(t)) })
+			}
+		}
+	}
+}
