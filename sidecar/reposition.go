@@ -65,11 +65,14 @@ func (m *member) watchRequests(ctx context.Context) {
 	}
 	// If the member leaves meanwhile, these calls still get their time.
 	m.finishCalls(context.WithoutCancel(ctx), asked)
+	// The command may have given up during that wait. Then the partitions go on from where they are, as
+	// they do if this read fails.
+	pending, _ = m.readRequests(ctx, each(asked, nameOf))
 	m.do(ctx, func() {
 		for _, p := range asked {
 			from, _ := p.position()
 			request := pending[p.name]
-			if to := follow(from, request); m.replace(p, to) {
+			if to := follow(from, request); m.replace(p, to) && to.Request != from.Request {
 				m.log.Info("following an operator's request", "partition", label(p.name),
 					"seek", request.Seek, "from", from.Base, "to", to.Base, "paused", to.Paused)
 			}
