@@ -135,6 +135,7 @@ func (s *Scheduler) acked(c *Call, n int, lastID uint64) {
 		return
 	}
 	s.count(c, Ack, n)
+	s.stepAck = max(s.stepAck, lastID)
 	s.guard.acked(c, lastID, n)
 	s.limit.acked(c, n, s.now-c.sentAt, s.flight.lastID)
 }
@@ -158,7 +159,7 @@ func (s *Scheduler) weigh(c *Call, id uint64, n int, first bool, v Verdict) {
 		s.limit.timedOut(c, s.flight.lastID)
 	}
 	before := s.guard.health
-	s.guard.failed(c, strike{id, n}, first, v, s.flight.records, s.now)
+	s.guard.failed(c, strike{id, n}, first && id > s.stepAck, v, s.flight.records, s.now)
 	if s.guard.health != before && (v.Kind == Timeout || v.Kind == Unreachable) {
 		s.limit.restart()
 	}

@@ -24,7 +24,8 @@ type guard struct {
 	health  Health
 	reason  string
 
-	// row has the first failures that no later delivery's ack has followed; struck sums their records.
+	// row has the first failures that no ack has followed, but for late acks of earlier deliveries.
+	// struck sums their records.
 	row    []strike
 	struck int
 	// lastAck is the highest delivery id acked.
@@ -96,7 +97,7 @@ func (g *guard) failed(c *Call, s strike, first bool, v Verdict, undecided int, 
 	}
 	g.broke = g.broke || v.Kind == Broken
 	switch {
-	case s.id < g.lastAck:
+	case v.Kind == Unreachable && s.id < g.lastAck:
 		return
 	case v.Kind == Unreachable:
 		g.died = g.broke
@@ -112,6 +113,10 @@ func (g *guard) failed(c *Call, s strike, first bool, v Verdict, undecided int, 
 		return
 	}
 	g.acks = 0
+	if s.id < g.lastAck {
+		// It has been overtaken already, so any ack at all will clear it.
+		s.id = 0
+	}
 	if g.health == Healthy || len(g.row) < rowToSuspect {
 		g.row = append(g.row, s)
 		g.struck += s.n

@@ -78,7 +78,9 @@ func (l *limiter) acked(c *Call, n int, latency time.Duration, lastID uint64) {
 		l.base = latency
 	}
 	queued, headroom := latency-l.base, l.policy.Timeout-l.base
-	l.queueing += (queued - l.queueing) / 8
+	// The mean looks back over about one window, since workers that finish in waves give waves of samples.
+	l.queueing += time.Duration(float64(queued-l.queueing) * min(float64(n)/l.window, 0.25))
+	queued = max(queued, l.queueing)
 	l.busy *= 16 / float64(16+n)
 	if l.queueing > headroom/10*7 {
 		l.shrink(c, 0.7, lastID)
@@ -86,12 +88,12 @@ func (l *limiter) acked(c *Call, n int, latency time.Duration, lastID uint64) {
 	}
 
 	// The window grows to a multiple of the load that this call met. Were all of its wait queueing, that
-	// multiple would use half the headroom; were the app just saturated, it would stay under the timeout.
-	factor := min(4, max(1.25, 0.7*float64(l.policy.Timeout)/float64(latency+1)), float64(headroom)/float64(2*queued+1))
-	step := 3 * float64(n)
+	// multiple would use two fifths of the headroom; were the app just saturated, it would stay under the timeout.
+	factor := min(4, max(1.25, 0.7*float64(l.policy.Timeout)/float64(l.base+queued+1)), 0.4*float64(headroom)/float64(queued+1))
+	step := (factor - 1) * float64(n)
 	if l.careful > 0 {
 		l.careful -= float64(n)
-		step = float64(n) / l.window
+		step = min(step, float64(n)/l.window)
 	}
 	l.window = max(l.window, min(l.window+step, float64(c.load)*factor+1, l.ceiling))
 }

@@ -49,7 +49,11 @@ type Scheduler struct {
 	rate     bucket
 	hot      sketch
 	stats    Stats
+
+	// verdicts is End's scratch space. stepAck is the highest id acked by the event at hand, which shows
+	// that the failures before it in the same answer are no outage.
 	verdicts []*Verdict
+	stepAck  uint64
 }
 
 // Observer hears what is worth a log line, in the middle of a scheduler's step.
@@ -81,7 +85,7 @@ func NewScheduler(policy Policy, size func(*Record) int, observer Observer, now 
 
 // tick sets the time, and readies the records whose backoff is over.
 func (s *Scheduler) tick(now time.Time) {
-	s.clock, s.now = now, max(s.now, now.Sub(s.start))
+	s.clock, s.now, s.stepAck = now, max(s.now, now.Sub(s.start)), 0
 	for len(s.delayed) > 0 && s.delayed[0].rank <= int64(s.now) {
 		s.enqueue(s.delayed.remove(0))
 	}

@@ -127,10 +127,12 @@ func (r *replay) overdue(at int) (records []int32, troubled bool) {
 	held := make([]bool, len(r.records))
 	for p, inOrder := range r.inOrder {
 		for _, i := range inOrder {
+			// A record that was skipped behind a stuck one does not free those behind it.
+			held[i] = r.previous[i] != none && held[r.previous[i]]
 			if r.finished(i, at) || int(r.records[i].producedAt) > at {
 				continue
 			}
-			held[i] = r.records[i].stuck || r.partitions[p].full || r.previous[i] != none && held[r.previous[i]]
+			held[i] = held[i] || r.records[i].stuck || r.partitions[p].full
 			if held[i] {
 				troubled = true
 			} else {

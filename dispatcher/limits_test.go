@@ -1,0 +1,208 @@
+package dispatcher_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/config"
+)
+
+func taking(d time.Duration) func(*stored) time.Duration {
+	return func(*stored) time.Duration { return d }
+}
+
+func TestAnAppWithFewWorkersIsNeverTimedOut(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
+		policy.Timeout = 2 * time.Second
+		for workers, latency := range map[int]time.Duration{1: 50 * time.Millisecond, 4: 100 * time.Millisecond, 16: 600 * time.Millisecond} {
+			w := newWorld(t, 1, policy, 4, 0)
+			w.app.workers, w.app.latency = workers, taking(latency)
+			w.fill(3000, 1000)
+			w.solo()
+			// The app's own pace, and a twentieth.
+			w.run(3150 * latency / time.Duration(workers))
+			if w.timeouts > 0 || w.acked < 3000 {
+				t.Errorf("%d workers: %d timeouts, %d acks", workers, w.timeouts, w.acked)
+			}
+		}
+	})
+}
+
+func TestAnAppThatSlowsDownSuddenlyIsNotKeptTimingOut(t *testing.T) {
+	policy := defaults(config.ModeSingle)
+	policy.Timeout = 2 * time.Second
+	w := newWorld(t, 1, policy, 4, 0)
+	w.app.workers, w.app.latency = 1, taking(time.Millisecond)
+	w.fill(5000, 1000)
+	w.solo()
+	w.run(time.Second)
+	w.app.latency = taking(50 * time.Millisecond)
+	w.run(30 * time.Second)
+	settled := w.timeouts
+	w.run(4 * time.Minute)
+	if w.check(); w.timeouts != settled || len(w.dead) > 0 {
+		t.Errorf("%d more timeouts, %d dead letters", w.timeouts-settled, len(w.dead))
+	}
+}
+
+func TestAHealthyAppReachesTheCeiling(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
+		policy.Concurrency.Max = min(policy.Concurrency.Max, 256)
+		for latency, rounds := range map[time.Duration]time.Duration{time.Millisecond: 5, 10 * time.Second: 7, 25 * time.Second: 22} {
+			w := newWorld(t, 1, policy, 4, 0)
+			w.app.latency = taking(latency)
+			w.fill(30_000, 30_000)
+			w.solo()
+			if policy.Mode == config.ModeBatch {
+				// Its ceiling is eight times as high.
+				rounds *= 2
+			}
+			w.run(rounds * latency)
+			fullBatch := slices.ContainsFunc(w.calls, func(call []*stored) bool { return len(call) == policy.Batch.MaxRecords })
+			if w.mostInFlight != policy.Concurrency.Max || policy.Mode == config.ModeBatch && !fullBatch {
+				t.Errorf("at %s: %d in flight, a full batch: %v", latency, w.mostInFlight, fullBatch)
+			}
+		}
+	})
+}
+
+func TestRecordsThatHangAgainAndAgainLeaveRoomForOthers(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
+		policy.Retry.Attempts = 0
+		w := newWorld(t, 1, policy, 1, 0)
+		hanging := w.fill(3, 3)
+		w.app.latency = func(r *stored) time.Duration {
+			if slices.Contains(hanging, r) {
+				return time.Hour
+			}
+			return time.Millisecond
+		}
+		w.solo()
+		w.run(10 * time.Minute)
+		for range 100 {
+			r := w.produce(0, nil)
+			w.fetchAll()
+			if w.run(1700 * time.Millisecond); !r.over {
+				t.Fatalf("at %s a new record waits behind those that hang", w.elapsed())
+			}
+		}
+	})
+}
+
+func TestBatchesShrinkToWhatTheAppAccepts(t *testing.T) {
+	w := newWorld(t, 1, defaults(config.ModeBatch), 2, 0)
+	w.app.maxBody = 10_000
+	records := w.fill(20_000, 5000)
+	records[99].size = 20_000
+	w.history.Bad(records[99].id)
+	m := w.solo()
+	w.run(5 * time.Second)
+	w.check()
+	w.wantDead(records[99], dispatcher.TooLarge)
+	if stats := m.sched.Stats(w.now); stats.Calls > 500 {
+		t.Errorf("%d calls, where 200 would do", stats.Calls)
+	}
+}
+
+func TestOnlyTheRecordAtFaultInAFailedBatchIsCharged(t *testing.T) {
+	for _, runs := range []bool{false, true} {
+		policy := defaults(config.ModeBatch)
+		policy.Batch.KeyRuns = runs
+		w := newWorld(t, 1, policy, 1, 0)
+		records := w.fill(5000, 500)
+		w.app.answer, w.app.wholeCalls = only(dispatcher.Reject, is(records[2345])), true
+		w.solo()
+		w.run(time.Second)
+		w.check()
+		w.wantDead(records[2345], dispatcher.Rejected)
+		if i := slices.IndexFunc(records, func(r *stored) bool { return r.attempt != 1 }); i >= 0 {
+			t.Errorf("%v was charged", records[i].id)
+		}
+	}
+}
+
+func TestABatchWaitsForMoreOnlyUpToMaxWait(t *testing.T) {
+	policy := defaults(config.ModeBatch)
+	policy.Batch.MaxWait = time.Second
+	w := newWorld(t, 1, policy, 1, 0)
+	w.solo()
+	for range 5 {
+		w.produce(0, nil)
+		w.fetchAll()
+		w.run(300 * time.Millisecond)
+	}
+	if w.run(time.Second); len(w.calls) != 2 || len(w.calls[0]) != 4 {
+		t.Errorf("got calls %v", w.calls)
+	}
+}
+
+func TestTheOldestReadyRecordGoesFirst(t *testing.T) {
+	policy := defaults(config.ModeSingle)
+	policy.Concurrency.Max = 1
+	w := newWorld(t, 1, policy, 1, 0)
+	records := w.fill(100, 7)
+	w.solo()
+	if w.run(time.Second); !slices.Equal(slices.Concat(w.calls...), records) {
+		t.Error("one call at a time did not follow the log")
+	}
+}
+
+func TestTheRateLimitHoldsInEveryMode(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
+		policy.RateLimit = 200
+		w := newWorld(t, 1, policy, 2, 0)
+		m := w.solo()
+		w.run(time.Minute)
+		w.fill(5000, 500)
+		w.fetchAll()
+		if w.run(10 * time.Second); w.acked < 1990 || w.acked > 2012 || !m.sched.Stats(w.now).RateLimited {
+			t.Errorf("%d records in 10 s", w.acked)
+		}
+	})
+}
+
+func TestKeepLatestDeliversEachKeysLastValueInFewCalls(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
+		policy.KeepLatest = true
+		w := newWorld(t, 1, policy, 2, 0)
+		records := w.fill(5000, 50)
+		m := w.solo()
+		w.run(time.Second)
+		w.check()
+		if skipped := m.sched.Stats(w.now).Skipped[dispatcher.Superseded]; w.acked > 100 || int(skipped) != 5000-w.acked {
+			t.Errorf("%d acked, %d skipped", w.acked, skipped)
+		}
+		if i := slices.IndexFunc(records[4950:], func(r *stored) bool { return !r.over }); i >= 0 {
+			t.Errorf("the last value of key %d was not delivered", i)
+		}
+	})
+}
+
+func TestMaxAgeIsJudgedWhenARecordsTurnComes(t *testing.T) {
+	policy := defaults(config.ModeSingle)
+	policy.MaxAge = 3500 * time.Millisecond
+	w := newWorld(t, 1, policy, 1, 0)
+	w.app.latency = taking(time.Second)
+	w.fill(10, 1)
+	m := w.solo()
+	w.run(time.Minute)
+	if w.check(); w.acked != 4 || m.sched.Stats(w.now).Skipped[dispatcher.TooOld] != 6 {
+		t.Errorf("%d acked", w.acked)
+	}
+}
+
+func TestTheHottestKeyIsFoundAmongMany(t *testing.T) {
+	w := newWorld(t, 1, defaults(config.ModeSingle), 1, 0)
+	for range 10 {
+		w.fill(1400, 1400)
+		for range 600 {
+			w.produce(0, []byte("hot"))
+		}
+	}
+	hot := w.solo().sched.Stats(w.now).HotKeys
+	if len(hot) == 0 || string(hot[0].Key) != "hot" || hot[0].Share < 0.2 || hot[0].Share > 0.4 || hot[0].Waiting != 5999 {
+		t.Errorf("got %+v", hot)
+	}
+}

@@ -1,0 +1,342 @@
+package dispatcher_test
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/promise"
+	"github.com/pushka-sidecar/pushka/sidecar/offsets"
+)
+
+// world drives real schedulers and offset trackers on a clock of its own. It plays Kafka here, and the
+// app in app_test.go, and tells a promise.History all that happens.
+type world struct {
+	t       *testing.T
+	seed    uint64
+	rng     *rand.Rand
+	policy  dispatcher.Policy
+	history *promise.History
+	app     app
+
+	start, now time.Time
+	// events is sorted by time, and within a time by when they were planned.
+	events []event
+	logs   []*partitionLog
+	owners promise.Owner
+	// metadataLimit is the broker's, and writeDelay how long it takes to confirm a diversion.
+	metadataLimit int
+	writeDelay    func() time.Duration
+
+	// What happened, for tests that ask more than the promises.
+	dead            map[*stored]dispatcher.Diversion
+	acked, timeouts int
+	calls           [][]*stored
+	mostInFlight    int
+}
+
+type event struct {
+	at time.Time
+	do func()
+}
+
+// stored is a record in the log.
+type stored struct {
+	id          promise.ID
+	key         []byte
+	size        int
+	timestampMs int64
+	plan        *dispatcher.Plan
+	// tries counts deliveries, and attempt is the number that the last one carried.
+	tries   int
+	attempt uint32
+	// over says that the record was acked, diverted or discarded by an operator.
+	over bool
+}
+
+type partitionLog struct {
+	index   int32
+	records []*stored
+	// base and metadata are the group's commit.
+	base     int64
+	metadata string
+	owner    *assignment
+}
+
+// member is one sidecar with its app.
+type member struct {
+	sched   *dispatcher.Scheduler
+	pending []*pending
+	crashed bool
+	wakeAt  time.Time
+	// The app takes no connection before downUntil. With workers, each is taken until its time.
+	downUntil time.Time
+	workers   []time.Time
+}
+
+// assignment is one member's stretch of owning a log, and its scheduler's Ledger for it.
+type assignment struct {
+	*world
+	id      promise.Owner
+	log     *partitionLog
+	member  *member
+	lanes   *dispatcher.Partition
+	tracker *offsets.Tracker
+	held    map[*dispatcher.Record]*stored
+	closing bool
+}
+
+func defaults(mode string) dispatcher.Policy {
+	return dispatcher.Policy{
+		Mode: mode, Ordering: config.OrderKey, Timeout: 30 * time.Second, MaxRequest: 4 << 20,
+		Concurrency: config.Concurrency{Max: map[string]int{"single": 256, "batch": 4, "stream": 4096}[mode], PerKey: 1},
+		Batch:       config.Batch{MaxRecords: 500},
+		Retry:       config.Retry{Attempts: 8, Backoff: time.Second, MaxBackoff: time.Minute, OutageGuard: true},
+	}
+}
+
+func newWorld(t *testing.T, seed uint64, policy dispatcher.Policy, partitions, trickle int) *world {
+	t.Helper()
+	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	w := &world{
+		t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 1)), policy: policy, start: start, now: start,
+		metadataLimit: offsets.DefaultLimit, dead: map[*stored]dispatcher.Diversion{},
+		writeDelay: func() time.Duration { return 2 * time.Millisecond },
+		app:        app{latency: func(*stored) time.Duration { return 5 * time.Millisecond }},
+	}
+	w.history = promise.New(promise.Rules{
+		PerKey: policy.Concurrency.PerKey, KeyRuns: w.runs(), Trickle: trickle,
+		ByPartition: policy.Ordering == config.OrderPartition, Unordered: policy.Ordering == config.OrderNone,
+	})
+	for i := range partitions {
+		w.logs = append(w.logs, &partitionLog{index: int32(i)})
+	}
+	return w
+}
+
+func (w *world) runs() bool {
+	return w.policy.Mode == config.ModeBatch && (w.policy.Batch.KeyRuns || w.policy.Ordering == config.OrderPartition)
+}
+
+func (w *world) elapsed() time.Duration { return w.now.Sub(w.start) }
+
+func (w *world) after(d time.Duration, do func()) {
+	at := w.now.Add(d)
+	i, _ := slices.BinarySearchFunc(w.events, at, func(e event, at time.Time) int { return cmp.Or(e.at.Compare(at), -1) })
+	w.events = slices.Insert(w.events, i, event{at, do})
+}
+
+// run lets time pass.
+func (w *world) run(d time.Duration) {
+	end := w.now.Add(d)
+	for len(w.events) > 0 && !w.events[0].at.After(end) {
+		e := w.events[0]
+		w.events, w.now = w.events[1:], e.at
+		e.do()
+	}
+	w.now = end
+}
+
+// check commits, and requires that all is finished and that every promise was kept.
+func (w *world) check() {
+	w.t.Helper()
+	for _, log := range w.logs {
+		log.owner.commit()
+	}
+	w.history.Settled()
+	if err := w.history.Check(); err != nil {
+		w.t.Fatalf("seed %d, %+v:\n%v", w.seed, w.policy, err)
+	}
+}
+
+// produce appends a record, after a gap in the offsets now and then.
+func (w *world) produce(partition int, key []byte) *stored {
+	log := w.logs[partition]
+	r := &stored{id: promise.ID{Topic: "t", Partition: log.index}, key: key, size: 100, timestampMs: w.now.UnixMilli()}
+	if n := len(log.records); n > 0 {
+		r.id.Offset = log.records[n-1].id.Offset + 1 + w.rng.Int64N(10)/9
+	}
+	log.records = append(log.records, r)
+	w.history.Produced(r.id, key)
+	return r
+}
+
+// fill produces records on keys that take turns, each key in one partition.
+func (w *world) fill(records, keys int) []*stored {
+	all := make([]*stored, records)
+	for i := range all {
+		all[i] = w.produce(i%keys%len(w.logs), []byte(strconv.Itoa(i%keys)))
+	}
+	return all
+}
+
+type silent struct{}
+
+func (silent) Failed(*dispatcher.Record, dispatcher.Verdict, int)    {}
+func (silent) Stuck(*dispatcher.Record, dispatcher.Diversion)        {}
+func (silent) DeadLettered(*dispatcher.Record, dispatcher.Diversion) {}
+
+func (w *world) newMember() *member {
+	size := func(r *dispatcher.Record) int { return w.find(r).size }
+	return &member{
+		sched:   dispatcher.NewScheduler(w.policy, size, silent{}, w.now, w.rng.Uint64()),
+		workers: make([]time.Time, w.app.workers),
+	}
+}
+
+// solo gives every partition to one new member, which fetches all that is there.
+func (w *world) solo() *member {
+	m := w.newMember()
+	for _, log := range w.logs {
+		w.assign(log, m)
+	}
+	w.fetchAll()
+	return m
+}
+
+func (w *world) fetchAll() {
+	for _, log := range w.logs {
+		log.owner.fetch(len(log.records))
+	}
+}
+
+func (log *partitionLog) search(offset int64) int {
+	i, _ := slices.BinarySearchFunc(log.records, offset, func(r *stored, o int64) int { return cmp.Compare(r.id.Offset, o) })
+	return i
+}
+
+func (w *world) find(r *dispatcher.Record) *stored {
+	log := w.logs[r.Partition]
+	return log.records[log.search(r.Offset)]
+}
+
+func (w *world) assign(log *partitionLog, m *member) {
+	state, _ := offsets.Decode(log.base, log.metadata)
+	w.owners++
+	log.owner = &assignment{
+		world: w, id: w.owners, log: log, member: m,
+		tracker: offsets.NewTracker(state, 0), held: map[*dispatcher.Record]*stored{},
+	}
+	log.owner.lanes = m.sched.Open(log.owner)
+}
+
+func (a *assignment) fetch(n int) {
+	var records []*dispatcher.Record
+	rest := a.log.records[a.log.search(a.tracker.Next()):]
+	for _, s := range rest[:min(n, len(rest))] {
+		counts, pending := a.tracker.Add(s.id.Offset, 0, s.timestampMs)
+		if !pending {
+			continue
+		}
+		r := &dispatcher.Record{Topic: "t", Partition: a.log.index, Offset: s.id.Offset, Key: s.key, TimestampMs: s.timestampMs, Plan: s.plan}
+		if counts.Attempts+counts.Crashes > 0 {
+			r.Inherit(counts.Attempts, counts.Crashes)
+		}
+		a.held[r], records = s, append(records, r)
+	}
+	a.member.sched.Add(a.now, a.lanes, records)
+	a.pump(a.member)
+}
+
+// Finished tells the history of a discard only where the settings allow one, so that any other record
+// that the scheduler finishes by itself shows up as lost.
+func (a *assignment) Finished(r *dispatcher.Record) {
+	s := a.held[r]
+	if s == nil || a.log.owner != a {
+		a.t.Fatalf("seed %d: %d/%d was finished twice, or after its partition was given up", a.seed, r.Partition, r.Offset)
+	}
+	delete(a.held, r)
+	a.tracker.Finish(r.Offset)
+	newer := func(other *stored) bool { return other.key != nil && slices.Equal(other.key, s.key) }
+	if s.plan != nil && s.plan.Skip != "" || a.policy.MaxAge > 0 && r.Age(a.now) > a.policy.MaxAge ||
+		a.policy.KeepLatest && s.key != nil && slices.ContainsFunc(a.log.records[a.log.search(r.Offset)+1:], newer) {
+		a.history.Discarded(a.id, s.id)
+	}
+}
+
+func (a *assignment) Failed(r *dispatcher.Record, attempts, crashes int) {
+	a.tracker.Fail(offsets.Failure{Offset: r.Offset, Attempts: attempts, Crashes: crashes})
+}
+
+func (a *assignment) commit() {
+	state := a.tracker.State()
+	a.log.base, a.log.metadata = state.Base, state.Encode(a.metadataLimit)
+	read, _ := offsets.Decode(a.log.base, a.log.metadata)
+	commit := promise.Commit{Offset: read.Base, Partial: len(read.Marks) < len(state.Marks)}
+	for _, m := range read.Marks {
+		for offset := m.From; offset < m.To; offset++ {
+			commit.Marks = append(commit.Marks, offset)
+		}
+	}
+	a.history.Committed(promise.Partition{Topic: "t", Index: a.log.index}, commit)
+}
+
+// revoke drains the assignment, commits, and gives the partition to whomever next names.
+func (a *assignment) revoke(next func() *member) {
+	if a.closing {
+		return
+	}
+	a.closing = true
+	a.member.sched.Close(a.lanes)
+	deadline := a.now.Add(a.policy.Timeout + 5*time.Second)
+	var poll func()
+	poll = func() {
+		switch {
+		case a.log.owner != a:
+		case a.lanes.Idle():
+			a.commit()
+			a.assign(a.log, next())
+			a.log.owner.fetch(len(a.log.records))
+		case a.now.After(deadline):
+			a.commit()
+			a.lose(next())
+		default:
+			a.after(50*time.Millisecond, poll)
+		}
+	}
+	poll()
+	a.pump(a.member)
+}
+
+// lose takes the partition away with no drain and no commit.
+func (a *assignment) lose(next *member) {
+	a.history.Lost(a.id)
+	a.member.sched.Abandon(a.lanes)
+	a.assign(a.log, next)
+	a.pump(a.member)
+}
+
+// pump does all that a member's scheduler asks for, as the Dispatcher does.
+func (w *world) pump(m *member) {
+	if m.crashed {
+		return
+	}
+	for call := m.sched.Next(w.now); call != nil; call = m.sched.Next(w.now) {
+		w.send(m, call)
+	}
+	for r, why := m.sched.NextDiversion(); r != nil; r, why = m.sched.NextDiversion() {
+		owner, s := w.logs[r.Partition].owner, w.find(r)
+		w.after(w.writeDelay(), func() {
+			if s.over = true; why.Cause == dispatcher.Forwarded {
+				w.history.Discarded(owner.id, s.id)
+			} else {
+				w.history.DeadLettered(owner.id, s.id)
+				w.dead[s] = why
+			}
+			m.sched.EndDiversion(w.now, r)
+			w.pump(m)
+		})
+	}
+	if at, ok := m.sched.WakeAt(); ok && (!m.wakeAt.After(w.now) || at.Before(m.wakeAt)) {
+		if !at.After(w.now) {
+			w.t.Fatalf("seed %d: the scheduler asks to be woken in the past", w.seed)
+		}
+		m.wakeAt = at
+		w.after(at.Sub(w.now), func() { w.pump(m) })
+	}
+}
