@@ -17,6 +17,8 @@ const (
 	retryPause = 200 * time.Millisecond
 )
 
+var errTimedOut error = kafka.NewError(kafka.ErrTimedOut, "timed out", false)
+
 // Admin lends the admin client until release is called, which must happen once.
 func (c *Cluster) Admin() (admin *kafka.AdminClient, release func(), err error) {
 	producer, release, err := c.admin.Borrow()
@@ -56,7 +58,7 @@ func Call[T any](ctx context.Context, c *Cluster, call func(context.Context, *ka
 
 // cutShort returns ctx's error, together with the error that was being retried if that says more.
 func cutShort(ctx context.Context, last error) error {
-	if errors.Is(last, context.DeadlineExceeded) {
+	if errors.Is(last, errTimedOut) || errors.Is(last, ctx.Err()) {
 		return ctx.Err()
 	}
 	return fmt.Errorf("%w (%w)", last, ctx.Err())
@@ -71,7 +73,7 @@ func attempt[T any](ctx context.Context, c *Cluster, call func(context.Context, 
 	if err != nil {
 		return none, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, attemptTimeout, errTimedOut)
 	defer cancel()
 
 	var result T
@@ -85,10 +87,15 @@ func attempt[T any](ctx context.Context, c *Cluster, call func(context.Context, 
 	}()
 	select {
 	case err := <-done:
-		return result, err
+		if err == nil || ctx.Err() == nil {
+			return result, err
+		}
 	case <-ctx.Done():
-		return none, ctx.Err()
 	}
+	if errors.Is(context.Cause(ctx), errTimedOut) {
+		return none, errTimedOut
+	}
+	return none, ctx.Err()
 }
 
 // isTransient reports whether err is what a cluster says while leaders and coordinators move.

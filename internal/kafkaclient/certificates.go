@@ -1,7 +1,9 @@
 package kafkaclient
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/pem"
 	"fmt"
 	"maps"
 	"os"
@@ -67,9 +69,13 @@ func (files certificateFiles) read() (certificates, error) {
 	return contents, nil
 }
 
+// isWholePEM reports whether data has a block, and does not end in the middle of another.
 func isWholePEM(data string) bool {
-	blocks := strings.Count(data, "-----BEGIN ")
-	return blocks > 0 && strings.Count(data, "-----") == 4*blocks
+	block, rest := pem.Decode([]byte(data))
+	for next := block; next != nil; {
+		next, rest = pem.Decode(rest)
+	}
+	return block != nil && !bytes.Contains(rest, []byte("-----"))
 }
 
 func (c certificates) apply(properties kafka.ConfigMap) {

@@ -3,6 +3,7 @@ package kafkaclient
 import (
 	"context"
 	"errors"
+	"regexp"
 	"strings"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -119,14 +120,6 @@ var symptoms = []struct {
 		[]string{"ssl handshake", "in state ssl_handshake"},
 		cause{"the TLS handshake with Kafka failed", "check that this port speaks TLS, and whether it needs a client certificate"},
 	},
-	{
-		[]string{"connecting to a ssl listener"},
-		cause{"Kafka closed the connection at once", "if this port speaks TLS, set kafka.tls"},
-	},
-	{
-		[]string{"might require sasl"},
-		cause{"Kafka closed the connection at the first request", "if this port needs authentication, set kafka.sasl"},
-	},
 }
 
 func diagnose(message string) cause {
@@ -138,5 +131,18 @@ func diagnose(message string) cause {
 			}
 		}
 	}
-	return unreachable
+	if !strings.Contains(message, "disconnected") {
+		return unreachable
+	}
+	// A broker hangs up without a word on a client that speaks the wrong protocol.
+	switch {
+	case strings.Contains(message, "in state apiversion_query"):
+		return cause{"Kafka closed the connection at once", "unless it is restarting, this port needs TLS or a valid client certificate: set kafka.tls"}
+	case briefConnection.MatchString(message) && !strings.Contains(message, "sasl_"):
+		return cause{"Kafka closed the connection at the first request", "unless it is restarting, this port needs authentication: set kafka.sasl"}
+	default:
+		return unreachable
+	}
 }
+
+var briefConnection = regexp.MustCompile(`after \d\d?\d?ms in state up`)

@@ -208,6 +208,9 @@ func Validate(cfg config.Kafka) error {
 		}
 	}
 	user := userProperties(cfg)
+	if err := validateBackoff(user); err != nil {
+		return err
+	}
 	err := dryRun(kafka.NewConsumer, consumerProperties(kafka.ConfigMap{"group.id": "pushka"}, user))
 	if err == nil {
 		err = dryRun(kafka.NewProducer, producerProperties(kafka.ConfigMap{"enable.idempotence": true}, user))
@@ -228,6 +231,22 @@ func validateProperty(name, value string) error {
 		return errors.New("librdkafka has no such property; its names, which differ from Java's, are in its CONFIGURATION.md")
 	}
 	return err
+}
+
+// validateBackoff checks the two properties that dryRun overwrites.
+func validateBackoff(user kafka.ConfigMap) error {
+	least := 0
+	for _, name := range []string{"reconnect.backoff.ms", "reconnect.backoff.max.ms"} {
+		if user[name] == nil {
+			continue
+		}
+		ms := number(user, name, -1)
+		if ms < least {
+			return &PropertyError{Name: name, Err: fmt.Errorf("must be a number of milliseconds, at least %d", least)}
+		}
+		least = ms
+	}
+	return nil
 }
 
 // dryRun has librdkafka check properties without starting a client. The Go binding has no call for

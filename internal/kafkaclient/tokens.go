@@ -33,7 +33,8 @@ func newTokenSource(sasl *config.SASL) (tokenSource, error) {
 	case sasl.OIDC != nil:
 		return oidcTokens(sasl.OIDC)
 	case sasl.Mechanism == config.OAuthBearer:
-		return givenTokens(sasl.Token), nil
+		_, err := readSecret("kafka.sasl.token", sasl.Token)
+		return givenTokens(sasl.Token), err
 	default:
 		return nil, nil
 	}
