@@ -109,16 +109,17 @@ var symptoms = []struct {
 		cause{"Kafka refused the client certificate", "kafka.tls.cert_file must be set, in date, and signed by a CA that the brokers trust"},
 	},
 	{
+		[]string{"ssl handshake", "in state ssl_handshake"},
+		cause{"the TLS handshake with Kafka failed", "check that this port speaks TLS, and whether it needs a client certificate"},
+	},
+	{[]string{"timed out"}, unreachable},
+	{
 		[]string{"unsupported sasl mechanism", "mechanism handshake failed", "in state auth_handshake"},
 		cause{"Kafka does not offer this SASL mechanism on this port", "check kafka.sasl.mechanism and the port"},
 	},
 	{
 		[]string{"sasl authentication error", "saslauthenticate", "in state auth", "in state reauth"},
 		cause{"Kafka refused the credentials", "the username, password or token in kafka.sasl is wrong or has expired"},
-	},
-	{
-		[]string{"ssl handshake", "in state ssl_handshake"},
-		cause{"the TLS handshake with Kafka failed", "check that this port speaks TLS, and whether it needs a client certificate"},
 	},
 }
 

@@ -52,6 +52,8 @@ var commonDefaults = kafka.ConfigMap{
 	"client.id":                "pushka",
 	"socket.keepalive.enable":  true,
 	"reconnect.backoff.max.ms": 2000,
+	// As in Java. A firewall that drops packets goes unnamed until this has passed.
+	"socket.connection.setup.timeout.ms": 10_000,
 }
 
 // canonical returns the one name under which this package knows a property.
