@@ -26,6 +26,8 @@ type commands struct {
 	Skip   skipCmd   `cmd:"" help:"Dead-letter a stuck record now, or give it up."`
 	Drain  drainCmd  `cmd:"" help:"Make a running sidecar finish its calls and leave its groups."`
 
+	Produce produceCmd `cmd:"" help:"Write records from standard input to a topic."`
+
 	Version    versionCmd    `cmd:"" help:"Print the version."`
 	Completion completionCmd `cmd:"" help:"Print the script that completes commands and flags in a shell."`
 }
