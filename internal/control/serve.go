@@ -1,0 +1,75 @@
+package control
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+
+	"google.golang.org/grpc"
+
+	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/publish"
+	"github.com/pushka-sidecar/pushka/internal/telemetry"
+	"github.com/pushka-sidecar/pushka/sidecar"
+)
+
+// Running describes a process whose listeners are up.
+type Running struct {
+	Sidecar                *sidecar.Sidecar
+	MetricsURL, ControlURL string
+}
+
+// Serve runs a sidecar until ctx ends and it has drained, or until a fatal error. The listeners stay
+// up through the drain. ready, if not nil, is called once they are up, and must not block.
+func Serve(ctx context.Context, cfg *config.Config, log *slog.Logger, version string, ready func(Running)) error {
+	// A port that is taken must fail the start before the group hears of us.
+	metricsListener, err := listen("listen.metrics", "tcp", cfg.Listen.Metrics)
+	if err != nil {
+		return err
+	}
+	defer metricsListener.Close()
+	controlListener, err := listenControl(cfg.Listen.Control)
+	if err != nil {
+		return err
+	}
+	defer controlListener.Close()
+
+	tel, err := telemetry.Start(ctx, version, log)
+	if err != nil {
+		return err
+	}
+	defer flush(tel, log)
+	s, err := sidecar.New(cfg, sidecar.Options{Log: log, Tracer: tel.Tracer()})
+	if err != nil {
+		return err
+	}
+	tel.Observe(s.Status)
+
+	publisher := publish.New(s.Producer(), cfg.Publish)
+	rpc := grpc.NewServer(grpc.MaxRecvMsgSize(int(cfg.Publish.MaxRequest)))
+	defer rpc.Stop()
+	publisher.Register(rpc)
+	a := &api{sidecar: s, version: version}
+	stop := start(a, log, map[net.Listener]http.Handler{
+		metricsListener: probeHandler(s, tel.Handler()),
+		controlListener: a.handler(publisher, rpc),
+	})
+	defer stop()
+
+	metricsAddress, metricsURL := addressOf(metricsListener)
+	controlAddress, controlURL := addressOf(controlListener)
+	log.Info("listening", "metrics", metricsAddress, "control", controlAddress)
+	if ready != nil {
+		ready(Running{s, metricsURL, controlURL})
+	}
+	return s.Run(ctx)
+}
+
+func flush(tel *telemetry.Telemetry, log *slog.Logger) {
+	ctx, cancel := context.WithTimeout(context.Background(), lastWords)
+	defer cancel()
+	if err := tel.Shutdown(ctx); err != nil {
+		log.Warn("the last telemetry could not be exported", "error", err)
+	}
+}
