@@ -18,6 +18,7 @@ import (
 type commands struct {
 	logging
 
+	Check  checkCmd  `cmd:"" help:"Try what a start would need, and say where it would begin."`
 	Lag    lagCmd    `cmd:"" help:"Show how far a consumer group is behind."`
 	Seek   seekCmd   `cmd:"" help:"Move a group to an offset or a time, running or not."`
 	Pause  pauseCmd  `cmd:"" help:"Stop delivery across a group, until resume."`
