@@ -18,6 +18,9 @@ import (
 type commands struct {
 	logging
 
+	Run  runCmd  `cmd:"" help:"Run the sidecar."`
+	Demo demoCmd `cmd:"" help:"See it work, with an embedded broker and sample orders."`
+
 	Check  checkCmd  `cmd:"" help:"Try what a start would need, and say where it would begin."`
 	Lag    lagCmd    `cmd:"" help:"Show how far a consumer group is behind."`
 	Seek   seekCmd   `cmd:"" help:"Move a group to an offset or a time, running or not."`
@@ -80,7 +83,7 @@ func execute(args []string) error {
 	ctx, stop := untilSignal(log)
 	defer stop()
 	command.BindTo(ctx, (*context.Context)(nil))
-	return command.Run(log)
+	return command.Run(log, cli.logging)
 }
 
 // untilSignal returns a context that ends at the first SIGINT or SIGTERM. A second one ends the process.

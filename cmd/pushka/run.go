@@ -1,0 +1,31 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+
+	"github.com/pushka-sidecar/pushka/internal/control"
+)
+
+type runCmd struct {
+	source
+	listeners
+}
+
+func (c *runCmd) Run(ctx context.Context, log *slog.Logger) error {
+	cfg, err := c.load(needAll, c.overrides()...)
+	if err != nil {
+		return err
+	}
+	log.Info("starting", "version", version(), "subscriptions", cfg.Names())
+	started := false
+	err = control.Serve(ctx, cfg, log, version(), func(control.Running) { started = true })
+	// Until the start nothing is asked of the network but two ports, so any other failure is the
+	// configuration's, such as a certificate that cannot be read.
+	if err != nil && !started && !errors.As(err, new(*net.OpError)) {
+		return usageError{err}
+	}
+	return err
+}
