@@ -148,7 +148,7 @@ func (s *Scheduler) count(c *Call, kind Kind, n int) {
 }
 
 // weigh lets a failure of n records bear on the app's health and the limits. first says that they had
-// not failed before, without which a failure says more about the records than about the app.
+// not failed in this way before, without which a failure says more about the records than about the app.
 func (s *Scheduler) weigh(c *Call, id uint64, n int, first bool, v Verdict) {
 	s.count(c, v.Kind, n)
 	overtaken := id < s.guard.lastAck

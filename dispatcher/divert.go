@@ -10,7 +10,7 @@ func (s *Scheduler) divert(r *Record, why Diversion) {
 	t := r.troubled()
 	why.Attempts = t.attempts
 	t.diversion, t.reason = why, why.Reason
-	if !t.failed {
+	if !r.hasFailed() {
 		t.since = s.now
 	}
 	r.place = diverting

@@ -89,7 +89,7 @@ func (l *limiter) acked(c *Call, n int, latency time.Duration, lastID uint64) {
 
 	// The window grows to a multiple of the load that this call met. Were all of its wait queueing, that
 	// multiple would use two fifths of the headroom; were the app just saturated, it would stay under the timeout.
-	factor := min(4, max(1.25, 0.7*float64(l.policy.Timeout)/float64(l.base+queued+1)), 0.4*float64(headroom)/float64(queued+1))
+	factor := min(2, max(1.25, 0.7*float64(l.policy.Timeout)/float64(l.base+queued+1)), 0.4*float64(headroom)/float64(queued+1))
 	step := (factor - 1) * float64(n)
 	if l.careful > 0 {
 		l.careful -= float64(n)

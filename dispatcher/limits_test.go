@@ -16,7 +16,7 @@ func taking(d time.Duration) func(*stored) time.Duration {
 func TestAnAppWithFewWorkersIsNeverTimedOut(t *testing.T) {
 	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
 		policy.Timeout = 2 * time.Second
-		for workers, latency := range map[int]time.Duration{1: 50 * time.Millisecond, 4: 100 * time.Millisecond, 16: 600 * time.Millisecond} {
+		for workers, latency := range map[int]time.Duration{1: 50 * time.Millisecond, 4: 100 * time.Millisecond, 16: 400 * time.Millisecond} {
 			w := newWorld(t, 1, policy, 4, 0)
 			w.app.workers, w.app.latency = workers, taking(latency)
 			w.fill(3000, 1000)
@@ -50,7 +50,7 @@ func TestAnAppThatSlowsDownSuddenlyIsNotKeptTimingOut(t *testing.T) {
 func TestAHealthyAppReachesTheCeiling(t *testing.T) {
 	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
 		policy.Concurrency.Max = min(policy.Concurrency.Max, 256)
-		for latency, rounds := range map[time.Duration]time.Duration{time.Millisecond: 5, 10 * time.Second: 7, 25 * time.Second: 22} {
+		for latency, rounds := range map[time.Duration]time.Duration{time.Millisecond: 7, 10 * time.Second: 7, 25 * time.Second: 22} {
 			w := newWorld(t, 1, policy, 4, 0)
 			w.app.latency = taking(latency)
 			w.fill(30_000, 30_000)

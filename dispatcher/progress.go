@@ -39,8 +39,8 @@ type progress struct {
 type trouble struct {
 	// attempts and crashes outlive this owner, through the Ledger.
 	attempts, crashes int
-	// failed says that the record itself has failed under this owner, counted or not.
-	failed bool
+	// kinds has a bit for each Kind of failure that the record itself has had under this owner.
+	kinds uint16
 	// waits is the number of backoffs so far, and sets the length of the next.
 	waits int
 	// batchCap, unless zero, is the most records in a batch that holds this one.
@@ -74,7 +74,9 @@ func (r *Record) attempts() int {
 	return r.trouble.attempts
 }
 
-func (r *Record) hasFailed() bool { return r.trouble != nil && r.trouble.failed }
+func (r *Record) hasFailed() bool { return r.trouble != nil && r.trouble.kinds != 0 }
+
+func (r *Record) hasFailedWith(k Kind) bool { return r.trouble != nil && r.trouble.kinds&(1<<k) != 0 }
 
 // Footprint is the memory that holding r takes, bookkeeping included.
 func (r *Record) Footprint() int64 {

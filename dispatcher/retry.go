@@ -16,7 +16,8 @@ const (
 // failed is the retry policy: it decides the fate of a record that the app named or had alone.
 func (s *Scheduler) failed(c *Call, i int, v Verdict) {
 	r := s.flight.land(c, i)
-	first := !r.hasFailed()
+	// A record that met a busy app yesterday can still tell us of a broken one today.
+	first := !r.hasFailedWith(v.Kind)
 	s.weigh(c, c.id(i), 1, first, v)
 	if v.Kind == Unreachable {
 		s.retry(r, 0)
@@ -24,11 +25,11 @@ func (s *Scheduler) failed(c *Call, i int, v Verdict) {
 	}
 
 	previousTry := c.id(i)
-	if !first {
+	if r.hasFailed() {
 		previousTry = r.trouble.lastID
 	}
 	t := s.note(c, i, r, v)
-	t.failed = true
+	t.kinds |= 1 << v.Kind
 	var cause Cause
 	wait := true
 	if v.Kind == Broken {

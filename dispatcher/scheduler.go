@@ -178,7 +178,7 @@ func (s *Scheduler) enqueue(r *Record) {
 	switch t := r.trouble; {
 	case t != nil && t.crashes >= crashesToIsolate:
 		s.suspects.push(r.seq, r)
-	case t != nil && (t.failed || t.batchCap > 0):
+	case t != nil && (r.hasFailed() || t.batchCap > 0):
 		s.again.push(r.seq, r)
 	default:
 		s.fresh.push(r.seq, r)

@@ -106,9 +106,11 @@ func (s *simulation) play() {
 		s.fetchAll()
 		s.run(20 * time.Minute)
 	}
-	for _, m := range s.members {
-		if *seeds == 1 {
-			s.t.Logf("%+v", m.sched.Stats(s.now))
+	// Under strict order, a record that is too large waits for an operator.
+	for _, log := range s.logs {
+		for len(log.owner.held) > 0 && log.owner.oldest().size > s.policy.MaxRequest && s.policy.Retry.Attempts == 0 {
+			s.skipOne(log.owner)
+			s.run(time.Minute)
 		}
 	}
 	s.check()
@@ -157,9 +159,6 @@ func (s *simulation) produceOne(partition int) {
 	case 3:
 		if r.size = 2000; r.size > s.policy.MaxRequest {
 			s.history.Bad(r.id)
-			if s.policy.Retry.Attempts == 0 {
-				s.history.Stuck(r.id)
-			}
 		}
 	case 4, 5, 6, 7:
 		v := verdict(pick(s.rng, dispatcher.Retry, dispatcher.Timeout, dispatcher.Reject, dispatcher.Permanent,
@@ -182,12 +181,16 @@ func (s *simulation) crash(i int) {
 	}
 }
 
+func (a *assignment) oldest() *stored {
+	return slices.MinFunc(slices.Collect(maps.Values(a.held)), func(a, b *stored) int { return int(a.id.Offset - b.id.Offset) })
+}
+
 // skipOne has an operator give up the oldest record of a partition, unless the app has it now.
 func (s *simulation) skipOne(owner *assignment) {
 	if len(owner.held) == 0 || owner.closing {
 		return
 	}
-	oldest := slices.MinFunc(slices.Collect(maps.Values(owner.held)), func(a, b *stored) int { return int(a.id.Offset - b.id.Offset) })
+	oldest := owner.oldest()
 	if slices.ContainsFunc(owner.member.pending, func(p *pending) bool { return slices.Contains(p.records, oldest) }) {
 		return
 	}

@@ -65,7 +65,9 @@ type partitionLog struct {
 	// base and metadata are the group's commit.
 	base     int64
 	metadata string
-	owner    *assignment
+	// partial says that some commit has left marks out, which later owners cannot know of.
+	partial bool
+	owner   *assignment
 }
 
 // member is one sidecar with its app.
@@ -267,7 +269,8 @@ func (a *assignment) commit() {
 	state := a.tracker.State()
 	a.log.base, a.log.metadata = state.Base, state.Encode(a.metadataLimit)
 	read, _ := offsets.Decode(a.log.base, a.log.metadata)
-	commit := promise.Commit{Offset: read.Base, Partial: len(read.Marks) < len(state.Marks)}
+	a.log.partial = a.log.partial || len(read.Marks) < len(state.Marks)
+	commit := promise.Commit{Offset: read.Base, Partial: a.log.partial}
 	for _, m := range read.Marks {
 		for offset := m.From; offset < m.To; offset++ {
 			commit.Marks = append(commit.Marks, offset)

@@ -98,7 +98,9 @@ func (x *exchange) add(name string, value []byte) {
 	x.head.AddBytesV(name, value)
 }
 
-func (x *exchange) addNumber(name string, n int64) { x.add(name, strconv.AppendInt(x.scratch[:0], n, 10)) }
+func (x *exchange) addNumber(name string, n int64) {
+	x.add(name, strconv.AppendInt(x.scratch[:0], n, 10))
+}
 
 // addCloudEvent adds the binary-mode attributes. Source and id together name the record, so a
 // redelivery is the same event.
