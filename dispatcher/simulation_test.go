@@ -67,8 +67,9 @@ const simulatedSteps = 60
 func newSimulation(t *testing.T, seed uint64) *simulation {
 	t.Helper()
 	rng := rand.New(rand.NewPCG(seed, 0))
-	// A member's first few failures in a row are taken at their word, in each of a seed's few outages.
-	const trickle = 25
+	// Each of a seed's few outages costs each member a handful. One that ends and comes back costs more:
+	// a record that fails twice, with acks in between, looks bad. outage_test.go has the exact figures.
+	const trickle = 60
 	s := &simulation{world: newWorld(t, seed, randomPolicy(rng), 1+rng.IntN(3), trickle), faulty: map[*stored]fault{}}
 	s.keys, s.metadataLimit = pick(rng, 1, 5, 100), pick(rng, 4096, 4096, 30, 0)
 	s.app = app{answer: s.answer, latency: s.latency, wholeCalls: rng.IntN(2) == 0}
