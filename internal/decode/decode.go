@@ -4,7 +4,6 @@ package decode
 
 import (
 	"context"
-	"fmt"
 	"unicode/utf8"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
@@ -14,13 +13,16 @@ import (
 // can never be decoded, unless ctx has ended.
 type Func func(ctx context.Context, data []byte) ([]byte, error)
 
-// For returns the decoder of a format, or nil where bytes stay as they are.
-func For(format string) Func {
+// For returns the decoder of a format, or nil where bytes stay as they are. Only schema_registry
+// needs the registry.
+func For(format string, registry *Registry) Func {
 	switch format {
 	case config.DecodeString:
 		return decodeString
 	case config.DecodeJSON:
 		return func(_ context.Context, data []byte) ([]byte, error) { return data, checkJSON(data) }
+	case config.DecodeRegistry:
+		return registry.decoder()
 	}
 	return nil
 }
@@ -31,15 +33,3 @@ func decodeString(_ context.Context, data []byte) ([]byte, error) {
 	}
 	return appendString(make([]byte, 0, len(data)+2), data), nil
 }
-
-// Limits on what one record may become. Schemas supply field names, defaults and items that take no
-// bytes, so without them a few bytes could stand for any amount of JSON.
-const (
-	maxDepth = 200
-	// The JSON may take freeOutput bytes, plus maxGrowth for each byte of input, up to maxOutput.
-	freeOutput = 64 << 10
-	maxGrowth  = 100
-	maxOutput  = 32 << 20
-)
-
-var errTooDeep = fmt.Errorf("it is nested more than %d deep", maxDepth)

@@ -98,8 +98,3 @@ func plainPrefix(text []byte) int {
 	}
 	return n
 }
-
-const (
-	magicByte  = 0
-	headerSize = 5
-)

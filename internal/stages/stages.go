@@ -23,6 +23,7 @@ const minShare = 64 << 10
 type Stages struct {
 	skipTombstones bool
 	key, value     decode.Func
+	registry       *decode.Registry // nil unless a decoder needs it
 	rules          []*rule
 	ordering       *expression
 	// unknownLane is the ordering key of the records on which ordering fails.
@@ -33,7 +34,13 @@ type Stages struct {
 // New compiles a subscription's stages. It returns nil if the subscription uses none.
 func New(sub *config.Subscription, log *slog.Logger) (*Stages, error) {
 	s := &Stages{skipTombstones: sub.Tombstones == config.Skip, guard: newGuard(sub.Retry.OutageGuard, log)}
-	s.key, s.value = decode.For(sub.Decode.Key), decode.For(sub.Decode.Value)
+	if sub.Decode.Key == config.DecodeRegistry || sub.Decode.Value == config.DecodeRegistry {
+		var err error
+		if s.registry, err = decode.NewRegistry(sub.Decode.Registry, log); err != nil {
+			return nil, fmt.Errorf("subscription %s: decode.registry: %w", sub.Name, err)
+		}
+	}
+	s.key, s.value = decode.For(sub.Decode.Key, s.registry), decode.For(sub.Decode.Value, s.registry)
 	if err := s.compile(sub, log); err != nil {
 		return nil, fmt.Errorf("subscription %s: %w", sub.Name, err)
 	}
@@ -83,6 +90,11 @@ func (s *Stages) workers(records []*dispatcher.Record) int {
 
 // Outage says why Apply is waiting, or is empty.
 func (s *Stages) Outage() string {
+	if s.registry != nil {
+		if outage := s.registry.Outage(); outage != "" {
+			return outage
+		}
+	}
 	return s.guard.outage()
 }
 
