@@ -1,0 +1,195 @@
+package stages_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/stages"
+)
+
+var jsonValues = config.Decode{Value: config.DecodeJSON}
+
+func build(t testing.TB, sub config.Subscription) (*stages.Stages, *bytes.Buffer) {
+	t.Helper()
+	var log bytes.Buffer
+	s, err := stages.New(&sub, slog.New(slog.NewTextHandler(&log, nil)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s, &log
+}
+
+// record has the key "k" and, where kind is not empty, a header of that name.
+func record(value, kind string) *dispatcher.Record {
+	r := &dispatcher.Record{Key: []byte("k"), Value: []byte(value)}
+	if kind != "" {
+		r.Headers = []dispatcher.Header{{Key: "kind", Value: []byte(kind)}}
+	}
+	return r
+}
+
+func many(n int, value string) (records []*dispatcher.Record) {
+	for range n {
+		records = append(records, record(value, ""))
+	}
+	return records
+}
+
+func apply(t testing.TB, s *stages.Stages, records ...*dispatcher.Record) {
+	t.Helper()
+	if err := s.Apply(t.Context(), records); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func expect(t *testing.T, s *stages.Stages, r *dispatcher.Record, want string) {
+	t.Helper()
+	apply(t, s, r)
+	got := "deliver"
+	switch p := r.Plan; {
+	case p == nil:
+	case p.Skip:
+		got = "skip"
+	case p.Divert.Cause != "":
+		got = fmt.Sprintf("%s(%s) %s", p.Divert.Cause, p.Divert.Topic, p.Divert.Reason)
+	default:
+		got = fmt.Sprintf("deliver key=%s value=%s lane=%s", p.Key, p.Value, p.OrderingKey)
+	}
+	if got != want {
+		t.Errorf("%s: got %q, want %q", r.Value, got, want)
+	}
+}
+
+func TestSubscriptionWithNoStagesHasNone(t *testing.T) {
+	plain := config.Subscription{Tombstones: config.Deliver, Decode: config.Decode{Key: config.DecodeBytes, Value: config.DecodeBytes}}
+	if s, _ := build(t, plain); s != nil {
+		t.Error("it has stages")
+	}
+}
+
+func TestNullsPassDecodingAndEmptyIsNotNull(t *testing.T) {
+	sub := config.Subscription{Decode: config.Decode{Key: config.DecodeString, Value: config.DecodeJSON}}
+	s, _ := build(t, sub)
+	expect(t, s, &dispatcher.Record{}, "deliver")
+	expect(t, s, &dispatcher.Record{Key: []byte{}}, `deliver key="" value= lane=`)
+	expect(t, s, &dispatcher.Record{Key: []byte{0xff}}, "undecodable() key: it has text that is not UTF-8")
+
+	sub.Tombstones = config.Skip
+	s, _ = build(t, sub)
+	expect(t, s, &dispatcher.Record{Key: []byte{0xff}}, "skip")
+	expect(t, s, record("", ""), "undecodable() value: it is not JSON: unexpected end of JSON input, at byte 0")
+}
+
+func TestFirstRuleThatHoldsDecidesAndDecodingWaitsUntilNeeded(t *testing.T) {
+	s, _ := build(t, config.Subscription{Decode: jsonValues, Rules: []config.Rule{
+		{When: `headers.kind == "xml"`, Then: config.Forward, Topic: "legacy"},
+		{When: `value.n < 0`, Then: config.ThenDeadLetter},
+		{When: `value.n < 10`, Then: config.Skip},
+	}})
+	expect(t, s, record(`<a/>`, "xml"), `forwarded(legacy) rules[0]: headers.kind == "xml"`)
+	expect(t, s, record(`{"n":-1}`, "json"), `rule() rules[1]: value.n < 0`)
+	expect(t, s, record(`{"n":1}`, "json"), `skip`)
+	expect(t, s, record(`{"n":10}`, "json"), `deliver key= value={"n":10} lane=`)
+	expect(t, s, record("\"\xff\"", "json"), "undecodable() value: it has text that is not UTF-8")
+}
+
+func TestRuleThatFailsNeverCausesASkip(t *testing.T) {
+	s, _ := build(t, config.Subscription{Rules: []config.Rule{
+		{When: `headers.absent != "x"`, Then: config.Skip},
+		{When: `int(value) > 100`, Then: config.Forward, Topic: "large"},
+		{When: `headers.kind == "bad"`, Then: config.ThenDeadLetter},
+		{When: `value != "1"`, Then: config.Skip},
+	}})
+	expect(t, s, record("1", "good"), "deliver")
+	expect(t, s, record("2", "good"), "skip")
+	expect(t, s, record("two", "good"), "deliver")
+	expect(t, s, record("two", "bad"), `rule() rules[2]: headers.kind == "bad"`)
+}
+
+func TestFailuresAreLoggedOnceAMinuteWithTheirCount(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, log := build(t, config.Subscription{Rules: []config.Rule{{When: `headers[value] == ""`, Then: config.Skip}}})
+		records := many(500, strings.Repeat("x", 10_000))
+		apply(t, s, records...)
+		apply(t, s, records...)
+		time.Sleep(time.Minute)
+		apply(t, s, records...)
+		if got := log.String(); strings.Count(got, "\n") != 2 || !strings.Contains(got, "failures=1001") || len(got) > 2000 {
+			t.Errorf("the log is:\n%s", got)
+		}
+	})
+}
+
+func TestRecordsWithNoOrderingKeyShareALaneUnlessThatWouldDropThem(t *testing.T) {
+	sub := config.Subscription{Decode: jsonValues, OrderingKey: `value.account`}
+	s, log := build(t, sub)
+	expect(t, s, record(`{"account":7}`, ""), `deliver key= value={"account":7} lane=7`)
+	expect(t, s, record(`{"account":null}`, ""), `deliver key= value={"account":null} lane=`)
+	expect(t, s, record(`{}`, ""), `deliver key= value={} lane=(ordering_key failed)`)
+	if !strings.Contains(log.String(), "no such key: account") {
+		t.Errorf("the log is:\n%s", log)
+	}
+
+	sub.KeepLatest = true
+	s, _ = build(t, sub)
+	expect(t, s, record(`{}`, ""), `deliver key= value={} lane=`)
+}
+
+func TestLargeChunkIsPlannedWhole(t *testing.T) {
+	s, _ := build(t, config.Subscription{Decode: jsonValues, OrderingKey: `value.n`})
+	var records []*dispatcher.Record
+	for i := range 1001 {
+		records = append(records, record(fmt.Sprintf(`{"n":%d%1000s}`, i, ""), ""))
+	}
+	apply(t, s, records...)
+	for i, r := range records {
+		if r.Plan == nil || string(r.Plan.OrderingKey) != fmt.Sprint(i) {
+			t.Fatalf("record %d has the plan %+v", i, r.Plan)
+		}
+	}
+}
+
+func TestWrongDecoderDeadLettersOnlyATrickle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, log := build(t, config.Subscription{Decode: config.Decode{Key: config.DecodeString, Value: config.DecodeJSON}, Retry: config.Retry{OutageGuard: true}})
+		took := func(records ...*dispatcher.Record) time.Duration {
+			start := time.Now()
+			apply(t, s, records...)
+			return time.Since(start)
+		}
+		if free, slowed := took(many(100, "?")...), took(append(many(50, "?"), &dispatcher.Record{Key: []byte("tombstone")})...); free != 0 || slowed != 10*time.Second {
+			t.Errorf("the first hundred took %v, and fifty more %v", free, slowed)
+		}
+
+		ctx, cancel := context.WithCancel(t.Context())
+		done := make(chan error)
+		go func() { done <- s.Apply(ctx, many(50, "?")) }()
+		synctest.Wait()
+		if outage := s.Outage(); !strings.Contains(outage, "not JSON") || strings.Count(log.String(), "\n") != 1 {
+			t.Errorf("the outage is %q, and the log:\n%s", outage, log)
+		}
+		if cancel(); !errors.Is(<-done, context.Canceled) || s.Outage() != "" {
+			t.Error("the wait did not end with its context")
+		}
+
+		if proven := took(append(many(500, "?"), record("1", ""))...) + took(many(10_000, "?")...); proven != 0 || took(record("?", "")) == 0 {
+			t.Errorf("after a good record, a long run of bad ones took %v, or is not slowed at all", proven)
+		}
+	})
+}
+
+func TestBadExpressionNamesItsSetting(t *testing.T) {
+	sub := config.Subscription{Name: "orders", Rules: []config.Rule{{When: "true"}, {When: "value.n > 1"}}}
+	if _, err := stages.New(&sub, slog.Default()); err == nil || !strings.Contains(err.Error(), "orders: rules[1].when") {
+		t.Errorf("got %v", err)
+	}
+}
