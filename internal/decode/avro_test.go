@@ -25,7 +25,9 @@ func avroOf(values ...any) (data []byte) {
 	return data
 }
 
-func logical(base, name string) string { return fmt.Sprintf(`{"type":%q,"logicalType":%q}`, base, name) }
+func logical(base, name string) string {
+	return fmt.Sprintf(`{"type":%q,"logicalType":%q}`, base, name)
+}
 
 const (
 	money      = `{"type":"bytes","logicalType":"decimal","precision":40,"scale":2}`

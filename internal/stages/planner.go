@@ -16,6 +16,9 @@ const warnEvery = time.Minute
 
 var skipTombstone = &dispatcher.Plan{Skip: dispatcher.Tombstone}
 
+// unknownLane takes every record on which ordering_key fails: the strictest order that is to be had.
+var unknownLane = []byte("(ordering_key failed)")
+
 type rule struct {
 	expression
 	plan *dispatcher.Plan
@@ -85,7 +88,7 @@ func (p *planner) plan(ctx context.Context, r *dispatcher.Record) (*dispatcher.P
 		var err error
 		if lane, err = p.ordering.Key(&p.scope); err != nil {
 			p.ordering.failed(r, p.now, err)
-			lane = p.unknownLane
+			lane = unknownLane
 		}
 	}
 	if p.scope.KeyJSON == nil && p.scope.ValueJSON == nil && lane == nil {

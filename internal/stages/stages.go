@@ -26,9 +26,7 @@ type Stages struct {
 	registry       *decode.Registry // nil unless a decoder needs it
 	rules          []*rule
 	ordering       *expression
-	// unknownLane is the ordering key of the records on which ordering fails.
-	unknownLane []byte
-	guard       *guard
+	guard          *guard
 }
 
 // New compiles a subscription's stages. It returns nil if the subscription uses none.
@@ -119,14 +117,8 @@ func (s *Stages) compile(sub *config.Subscription, log *slog.Logger) error {
 	if err != nil {
 		return fmt.Errorf("ordering_key: %w", err)
 	}
-	s.ordering = &expression{Expr: key, log: log.With("ordering_key", sub.OrderingKey)}
-	// One lane for all is the strictest order to be had, but keep_latest would drop all but its last record.
-	if sub.KeepLatest {
-		s.ordering.warning = "ordering_key failed on a record, which is ordered by its Kafka key alone"
-	} else {
-		s.ordering.warning = "ordering_key failed on a record, which is ordered only with its partition's other such records"
-		s.unknownLane = []byte("(ordering_key failed)")
-	}
+	s.ordering = &expression{Expr: key, log: log.With("ordering_key", sub.OrderingKey),
+		warning: "ordering_key failed on a record, which is ordered only with its partition's other such records"}
 	return nil
 }
 

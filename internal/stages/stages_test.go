@@ -57,8 +57,8 @@ func expect(t *testing.T, s *stages.Stages, r *dispatcher.Record, want string) {
 	got := "deliver"
 	switch p := r.Plan; {
 	case p == nil:
-	case p.Skip:
-		got = "skip"
+	case p.Skip != "":
+		got = "skip " + string(p.Skip)
 	case p.Divert.Cause != "":
 		got = fmt.Sprintf("%s(%s) %s", p.Divert.Cause, p.Divert.Topic, p.Divert.Reason)
 	default:
@@ -85,7 +85,7 @@ func TestNullsPassDecodingAndEmptyIsNotNull(t *testing.T) {
 
 	sub.Tombstones = config.Skip
 	s, _ = build(t, sub)
-	expect(t, s, &dispatcher.Record{Key: []byte{0xff}}, "skip")
+	expect(t, s, &dispatcher.Record{Key: []byte{0xff}}, "skip tombstone")
 	expect(t, s, record("", ""), "undecodable() value: it is not JSON: unexpected end of JSON input, at byte 0")
 }
 
@@ -97,7 +97,7 @@ func TestFirstRuleThatHoldsDecidesAndDecodingWaitsUntilNeeded(t *testing.T) {
 	}})
 	expect(t, s, record(`<a/>`, "xml"), `forwarded(legacy) rules[0]: headers.kind == "xml"`)
 	expect(t, s, record(`{"n":-1}`, "json"), `rule() rules[1]: value.n < 0`)
-	expect(t, s, record(`{"n":1}`, "json"), `skip`)
+	expect(t, s, record(`{"n":1}`, "json"), `skip rule`)
 	expect(t, s, record(`{"n":10}`, "json"), `deliver key= value={"n":10} lane=`)
 	expect(t, s, record("\"\xff\"", "json"), "undecodable() value: it has text that is not UTF-8")
 }
@@ -110,7 +110,7 @@ func TestRuleThatFailsNeverCausesASkip(t *testing.T) {
 		{When: `value != "1"`, Then: config.Skip},
 	}})
 	expect(t, s, record("1", "good"), "deliver")
-	expect(t, s, record("2", "good"), "skip")
+	expect(t, s, record("2", "good"), "skip rule")
 	expect(t, s, record("two", "good"), "deliver")
 	expect(t, s, record("two", "bad"), `rule() rules[2]: headers.kind == "bad"`)
 }
@@ -129,7 +129,7 @@ func TestFailuresAreLoggedOnceAMinuteWithTheirCount(t *testing.T) {
 	})
 }
 
-func TestRecordsWithNoOrderingKeyShareALaneUnlessThatWouldDropThem(t *testing.T) {
+func TestRecordsOnWhichTheOrderingKeyFailsShareALane(t *testing.T) {
 	sub := config.Subscription{Decode: jsonValues, OrderingKey: `value.account`}
 	s, log := build(t, sub)
 	expect(t, s, record(`{"account":7}`, ""), `deliver key= value={"account":7} lane=7`)
@@ -138,10 +138,6 @@ func TestRecordsWithNoOrderingKeyShareALaneUnlessThatWouldDropThem(t *testing.T)
 	if !strings.Contains(log.String(), "no such key: account") {
 		t.Errorf("the log is:\n%s", log)
 	}
-
-	sub.KeepLatest = true
-	s, _ = build(t, sub)
-	expect(t, s, record(`{}`, ""), `deliver key= value={} lane=`)
 }
 
 func TestLargeChunkIsPlannedWhole(t *testing.T) {
