@@ -29,6 +29,7 @@ type commands struct {
 	Status statusCmd `cmd:"" help:"Show what a running sidecar is doing, and why it lags."`
 	Skip   skipCmd   `cmd:"" help:"Dead-letter a stuck record now, or give it up."`
 	Drain  drainCmd  `cmd:"" help:"Make a running sidecar finish its calls and leave its groups."`
+	DLQ    dlqCmd    `cmd:"" name:"dlq" help:"List, show and redrive dead letters."`
 
 	Produce produceCmd `cmd:"" help:"Write records from standard input to a topic."`
 

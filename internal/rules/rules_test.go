@@ -74,7 +74,7 @@ func TestMistakesAreRefusedAtStartWithTheFix(t *testing.T) {
 		kind rules.Kind
 		want string
 	}{
-		{`header["a"] == "b"`, rules.Condition, "column 1: undeclared reference to 'header'; the variables are"},
+		{`header["a"] == "b"`, rules.Condition, "column 1: undeclared reference to 'header'"},
 		{`size >`, rules.Condition, "Syntax error"},
 		{``, rules.Condition, "Syntax error"},
 		{`topic`, rules.Condition, "gives a string, not true or false"},

@@ -1,0 +1,184 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/dispatcher/target"
+	"github.com/pushka-sidecar/pushka/dlq"
+	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/group"
+	"github.com/pushka-sidecar/pushka/internal/render"
+)
+
+type dlqCmd struct {
+	List    dlqListCmd    `cmd:"" help:"List the dead letters, and sum them up by reason."`
+	Show    dlqShowCmd    `cmd:"" help:"Print dead letters whole: origin, reason, headers and value."`
+	Redrive dlqRedriveCmd `cmd:"" help:"Send pending dead letters to the app again."`
+}
+
+// letterFlags choose a subscription's dead letters.
+type letterFlags struct {
+	source
+	Letter string             `arg:"" optional:"" help:"Only this letter: its PARTITION/OFFSET, or its record's TOPIC/PARTITION/OFFSET."`
+	Since  string             `placeholder:"TIME" help:"Only those dead-lettered since then: 2026-01-02T15:04:05Z, or a span such as 1h."`
+	Cause  []dispatcher.Cause `enum:"exhausted,rejected,crashed,undecodable,too_large,rule,operator" help:"Only those with these causes: ${enum}."`
+	Key    *string            `placeholder:"KEY" help:"Only those with this Kafka key."`
+	JSON   bool               `help:"Print JSON."`
+}
+
+// letters is what the flags chose. Its queue must be closed.
+type letters struct {
+	*dlq.Queue
+	cfg    *config.Config
+	sub    *config.Subscription
+	filter dlq.Filter
+}
+
+func (f *letterFlags) open(n need, log *slog.Logger) (*letters, error) {
+	l := &letters{filter: dlq.Filter{Causes: f.Cause}}
+	var err error
+	if f.Key != nil {
+		l.filter.Key = append([]byte{}, *f.Key...)
+	}
+	if f.Since != "" {
+		if l.filter.Since, err = render.ParseTime(f.Since, time.Now()); err != nil {
+			return nil, usagef("--since: %w", err)
+		}
+	}
+	if f.Letter != "" {
+		if l.filter.At, err = parseLetter(f.Letter); err != nil {
+			return nil, err
+		}
+	}
+	if l.cfg, l.sub, err = f.loadOne(n); err != nil {
+		return nil, err
+	}
+	l.Queue, err = dlq.Open(l.cfg.Kafka, l.sub, log)
+	return l, err
+}
+
+func parseLetter(text string) (*dlq.Position, error) {
+	if tp, offset, ok := parsePosition(text); ok {
+		return &dlq.Position{Topic: tp.Topic, Partition: tp.Partition, Offset: offset}, nil
+	}
+	return nil, usagef("%q names no dead letter: write PARTITION/OFFSET or TOPIC/PARTITION/OFFSET, as pushka dlq list does", text)
+}
+
+// print passes the chosen letters to a view, and ends it with their summary.
+func (l *letters) print(ctx context.Context, v view) error {
+	var summary dlq.Summary
+	passed, err := l.Read(ctx, l.filter, func(e *dlq.Entry) error {
+		summary.Add(e)
+		return v.letter(e)
+	})
+	if err != nil {
+		return err
+	}
+	if err := l.missing(summary.Total()); err != nil {
+		return err
+	}
+	return v.end(l.sub.DeadLetter.Topic, &summary, passed)
+}
+
+// missing is the error for a letter that was named, if none was found.
+func (l *letters) missing(found int64) error {
+	if l.filter.At == nil || found > 0 {
+		return nil
+	}
+	kind := "dead letter"
+	if l.filter.Pending {
+		kind = "pending dead letter"
+	}
+	return fmt.Errorf("group %q has no %s %s in topic %q that fits the flags; see pushka dlq list", l.sub.Group, kind, l.filter.At, l.sub.DeadLetter.Topic)
+}
+
+type dlqListCmd struct {
+	letterFlags
+	Pending bool `help:"Only those that have not been redriven."`
+	Summary bool `help:"Print only the summary."`
+}
+
+func (c *dlqListCmd) Run(ctx context.Context, log *slog.Logger) error {
+	l, err := c.open(needGroup, log)
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+	l.filter.Pending = c.Pending
+	return l.print(ctx, listView(c.JSON, c.Summary))
+}
+
+type dlqShowCmd struct{ letterFlags }
+
+func (c *dlqShowCmd) Run(ctx context.Context, log *slog.Logger) error {
+	l, err := c.open(needGroup, log)
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+	if c.JSON {
+		return l.print(ctx, newJSONView(wholeLetter))
+	}
+	return l.print(ctx, showView{})
+}
+
+type dlqRedriveCmd struct {
+	letterFlags
+	DryRun bool `help:"List what would be sent, and change nothing."`
+}
+
+func (c *dlqRedriveCmd) Run(ctx context.Context, log *slog.Logger) error {
+	needs := needGroup | needTarget
+	if c.DryRun {
+		needs = needGroup
+	}
+	l, err := c.open(needs, log)
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+	if l.filter.Pending = true; c.DryRun {
+		defer fmt.Fprintln(os.Stderr, "Dry run: nothing was sent.")
+		return l.print(ctx, listView(c.JSON, false))
+	}
+	transport, err := target.New(l.sub)
+	if err != nil {
+		return err
+	}
+	defer transport.Close()
+
+	meter := newMeter()
+	done, err := l.Redrive(ctx, dlq.Redrive{Filter: l.filter, Transport: transport, DrainTimeout: l.cfg.DrainTimeout, Report: meter.show})
+	meter.clear()
+	if errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted; run the same command to go on")
+	}
+	if err == nil {
+		err = l.missing(done.Acked + done.FailedAgain + done.Forwarded + done.Skipped)
+	}
+	switch {
+	case err != nil && done.Total == 0:
+		return err
+	case c.JSON:
+		return errors.Join(err, render.JSON(os.Stdout, done))
+	}
+	fmt.Printf("Redriven: %s.\n", outcome(done))
+	printPassed(done.Passed)
+	return err
+}
+
+// parsePosition reads PARTITION/OFFSET or TOPIC/PARTITION/OFFSET.
+func parsePosition(text string) (_ dispatcher.TopicPartition, offset int64, ok bool) {
+	cut := strings.LastIndex(text, "/")
+	tp, labelErr := group.ParseLabel(text[:max(cut, 0)])
+	n, err := strconv.ParseUint(text[cut+1:], 10, 63)
+	return tp, int64(n), labelErr == nil && err == nil
+}

@@ -1,0 +1,255 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/dlq"
+	"github.com/pushka-sidecar/pushka/internal/render"
+)
+
+// view prints dead letters as they are read, so that their number does not matter.
+type view interface {
+	letter(e *dlq.Entry) error
+	end(topic string, summary *dlq.Summary, passed dlq.Passed) error
+}
+
+func listView(json, onlySummary bool) view {
+	switch {
+	case json && onlySummary:
+		return newJSONView(nil)
+	case json:
+		return newJSONView(letterHeading)
+	}
+	return &tableView{out: bufio.NewWriter(os.Stdout), onlySummary: onlySummary}
+}
+
+const (
+	rowsAtOnce     = 1000
+	reasonsInTable = 20
+	reasonInRow    = 100
+)
+
+type tableView struct {
+	out         *bufio.Writer
+	onlySummary bool
+	table       *render.Table
+	rows        int
+}
+
+func (v *tableView) letter(e *dlq.Entry) error {
+	if v.onlySummary {
+		return nil
+	}
+	if v.table == nil {
+		v.table = render.NewTable(v.out, "LETTER", "WRITTEN", "STATE", "SOURCE", "KEY", "CAUSE", "ATTEMPTS", "REASON")
+	}
+	v.table.Row(e.Position(), e.Written.UTC().Format(time.RFC3339), letterState(e), render.Cut(e.Source().String(), 300),
+		render.Key(e.Record.Key), render.Cut(string(e.Cause), reasonInRow), e.Attempts, render.Cut(e.Reason, reasonInRow))
+	if v.rows++; v.rows%rowsAtOnce == 0 {
+		return v.table.Flush()
+	}
+	return nil
+}
+
+// end leaves errors to the last Flush, which reports the first.
+func (v *tableView) end(topic string, summary *dlq.Summary, passed dlq.Passed) error {
+	if v.table != nil {
+		_ = v.table.Flush()
+		fmt.Fprintln(v.out)
+	}
+	if reasons := summary.Reasons(); len(reasons) > 0 {
+		table := render.NewTable(v.out, "PENDING", "REDRIVEN", "CAUSE", "REASON")
+		for _, r := range reasons[:min(len(reasons), reasonsInTable)] {
+			table.Row(render.Count(r.Pending), render.Count(r.Redriven), r.Cause, r.Text)
+		}
+		if more := len(reasons) - reasonsInTable; more > 0 {
+			table.Row("", "", "", fmt.Sprintf("and %s more, which --json lists", render.Count(more)))
+		}
+		_ = table.Flush()
+		fmt.Fprintln(v.out)
+	}
+	fmt.Fprintf(v.out, "%s in %s: %s pending, %s redriven.\n",
+		render.Plural(summary.Total(), "dead letter"), topic, render.Count(summary.Pending), render.Count(summary.Redriven))
+	defer printPassed(passed)
+	return v.out.Flush()
+}
+
+func printPassed(passed dlq.Passed) {
+	if passed.Others > 0 {
+		fmt.Printf("Left alone: %s of other groups or topics.\n", render.Plural(passed.Others, "letter"))
+	}
+	if passed.Invalid > 0 {
+		fmt.Printf("Left alone: %s that cannot be read as a dead letter.\n", render.Plural(passed.Invalid, "record"))
+	}
+}
+
+func letterState(e *dlq.Entry) string {
+	if e.Redriven {
+		return "redriven"
+	}
+	return "pending"
+}
+
+type showView struct{}
+
+func (showView) letter(e *dlq.Entry) error {
+	const layout = "2006-01-02T15:04:05.000Z07:00"
+	table := render.NewTable(os.Stdout)
+	table.Row("Letter", e.Position())
+	table.Row("State", letterState(e))
+	table.Row("Written", e.Written.UTC().Format(layout))
+	table.Row("Source", e.Source())
+	if e.Record.TimestampMs > 0 {
+		table.Row("Timestamp", time.UnixMilli(e.Record.TimestampMs).UTC().Format(layout))
+	}
+	table.Row("Cause", e.Cause)
+	table.Row("Attempts", e.Attempts)
+	table.Row("Reason", e.Reason)
+	table.Row("Key", quotedOrNull(e.Record.Key))
+	for _, h := range e.Record.Headers {
+		table.Row("Header", strconv.Quote(h.Key)+" = "+quotedOrNull(h.Value))
+	}
+	switch value := e.Record.Value; {
+	case value == nil:
+		table.Row("Value", "null (a tombstone)")
+	default:
+		table.Row("Size", render.Plural(len(value), "byte"))
+		table.Row("Value", string(value))
+	}
+	defer fmt.Println()
+	return table.Flush()
+}
+
+func (showView) end(topic string, summary *dlq.Summary, passed dlq.Passed) error {
+	if summary.Total() == 0 {
+		fmt.Printf("No such dead letters in %s.\n", topic)
+	}
+	printPassed(passed)
+	return nil
+}
+
+func quotedOrNull(b []byte) string {
+	if b == nil {
+		return "null"
+	}
+	return strconv.Quote(string(b))
+}
+
+// jsonView prints one object, with a line for each letter.
+type jsonView struct {
+	out *bufio.Writer
+	// form is nil to leave the letters out.
+	form func(*dlq.Entry) map[string]any
+	any  bool
+}
+
+func newJSONView(form func(*dlq.Entry) map[string]any) *jsonView {
+	v := &jsonView{out: bufio.NewWriter(os.Stdout), form: form}
+	fmt.Fprintln(v.out, `{"letters":[`)
+	return v
+}
+
+func (v *jsonView) letter(e *dlq.Entry) error {
+	if v.form == nil {
+		return nil
+	}
+	if v.any {
+		fmt.Fprint(v.out, ",")
+	}
+	v.any = true
+	return render.JSON(v.out, v.form(e))
+}
+
+func (v *jsonView) end(topic string, summary *dlq.Summary, passed dlq.Passed) error {
+	fmt.Fprint(v.out, `],"summary":`)
+	err := render.JSON(v.out, struct {
+		Topic string `json:"topic"`
+		dlq.Count
+		dlq.Passed
+		Reasons []*dlq.Reason `json:"reasons"`
+	}{topic, summary.Count, passed, summary.Reasons()})
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(v.out, "}")
+	return v.out.Flush()
+}
+
+func letterHeading(e *dlq.Entry) map[string]any {
+	return withBytes("key", e.Record.Key, map[string]any{
+		"partition": e.Partition, "offset": e.Offset, "written": e.Written.UTC(), "state": letterState(e), "source": e.Source(),
+		"timestamp_ms": e.Record.TimestampMs, "cause": e.Cause, "attempts": e.Attempts, "reason": e.Reason,
+	})
+}
+
+func wholeLetter(e *dlq.Entry) map[string]any {
+	letter := withBytes("value", e.Record.Value, letterHeading(e))
+	letter["headers"] = headersJSON(e.Record.Headers)
+	return letter
+}
+
+func headersJSON(headers []dispatcher.Header) []map[string]any {
+	list := make([]map[string]any, len(headers))
+	for i, h := range headers {
+		list[i] = withBytes("value", h.Value, withBytes("key", append([]byte{}, h.Key...), map[string]any{}))
+	}
+	return list
+}
+
+// withBytes adds bytes to an object: under their name if they are text or null, and otherwise in base64.
+func withBytes(name string, b []byte, object map[string]any) map[string]any {
+	switch {
+	case b == nil:
+		object[name] = nil
+	case utf8.Valid(b):
+		object[name] = string(b)
+	default:
+		object[name+"_base64"] = b
+	}
+	return object
+}
+
+// meter shows a redrive's progress on standard error: in place on a terminal, and otherwise a line now and then.
+type meter struct {
+	inPlace bool
+	next    time.Time
+}
+
+func newMeter() *meter { return &meter{inPlace: isTerminal(os.Stderr)} }
+
+func (m *meter) show(p dlq.Progress) {
+	line := fmt.Sprintf("Read %s of %s: %s", render.Count(p.Read), render.Count(p.Total), outcome(p))
+	if p.Waiting != "" {
+		line += "; " + render.Cut(render.Text(p.Waiting), reasonInRow)
+	}
+	if m.inPlace {
+		// Wrapping is off for the line, so that returning to its start always works.
+		fmt.Fprint(os.Stderr, "\x1b[?7l\x1b[K", line, "\x1b[?7h\r")
+	} else if time.Now().After(m.next) {
+		m.next = time.Now().Add(5 * time.Second)
+		fmt.Fprintln(os.Stderr, line)
+	}
+}
+
+func (m *meter) clear() {
+	if m.inPlace {
+		fmt.Fprint(os.Stderr, "\x1b[K")
+	}
+}
+
+func outcome(p dlq.Progress) string {
+	text := fmt.Sprintf("%s acked, %s dead-lettered again", render.Count(p.Acked), render.Count(p.FailedAgain))
+	if p.Forwarded > 0 {
+		text += ", " + render.Count(p.Forwarded) + " forwarded"
+	}
+	if p.Skipped > 0 {
+		text += ", " + render.Count(p.Skipped) + " skipped by a rule and still pending"
+	}
+	return text
+}

@@ -1,0 +1,249 @@
+package dlq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/producer"
+	"github.com/pushka-sidecar/pushka/internal/stages"
+)
+
+const (
+	// Letters go to the stages and the dispatcher in chunks, and no more than maxHeld bytes are with the dispatcher.
+	chunkLetters = 256
+	chunkBytes   = 1 << 20
+	maxHeld      = 16 << 20
+	// receiptInterval is what a redrive that is killed can repeat.
+	receiptInterval = 200 * time.Millisecond
+	receiptTimeout  = 30 * time.Second
+	// strictAttempts stands in for attempts: 0, under which a redrive would never end.
+	strictAttempts = 8
+)
+
+// Redrive describes a redrive.
+type Redrive struct {
+	Filter
+	Transport dispatcher.Transport
+	// DrainTimeout is how long calls in flight may take once the redrive is interrupted.
+	DrainTimeout time.Duration
+	// Report is called several times a second, from one goroutine.
+	Report func(Progress)
+}
+
+// Progress is how far a redrive has come.
+type Progress struct {
+	// Read counts the topic's records, of about Total.
+	Read  int64 `json:"read"`
+	Total int64 `json:"total"`
+	// Acked, FailedAgain and Forwarded letters count as redriven. One that failed again is a new letter.
+	Acked       int64 `json:"acked"`
+	FailedAgain int64 `json:"failed_again"`
+	Forwarded   int64 `json:"forwarded"`
+	// Skipped letters are those that a rule or tombstones: skip would discard. They stay pending.
+	Skipped int64 `json:"skipped"`
+	// Waiting says what holds the redrive up, if anything does.
+	Waiting string `json:"-"`
+	Passed
+}
+
+// Redrive sends the app the pending letters that exist now and that the filter takes. If ctx ends it
+// waits for the calls in flight and notes them, so that the next redrive repeats nothing.
+func (q *Queue) Redrive(ctx context.Context, plan Redrive) (Progress, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	plan.Pending = true
+	reading, err := q.begin(ctx, plan.Filter)
+	if err != nil || reading.topic.size() == 0 {
+		return Progress{}, err
+	}
+	if err := plan.Transport.Check(ctx); err != nil {
+		return Progress{}, fmt.Errorf("%w; run this where the app can be reached, or give --target", err)
+	}
+	if err := errors.Join(Check(ctx, q.cluster, reading.topic.Name, nil), q.ensureReceipts(ctx)); err != nil {
+		return Progress{}, err
+	}
+	unlock, err := q.lock(ctx, stop)
+	if err != nil {
+		return Progress{}, err
+	}
+	defer unlock()
+	if reading.redriven, err = q.loadReceipts(ctx, reading.topic); err != nil {
+		return Progress{}, err
+	}
+	r, err := newRedriver(reading, plan)
+	if err != nil {
+		return Progress{}, err
+	}
+	defer r.producer.Close()
+	defer r.dispatcher.Close()
+	err = r.run(ctx, stop)
+	return r.progress(), err
+}
+
+func (q *Queue) ensureReceipts(ctx context.Context) error {
+	if err := Ensure(ctx, q.cluster, q.receiptTopic(), nil); err != nil {
+		return fmt.Errorf("a redrive notes what it has done in a second topic: %w", err)
+	}
+	return nil
+}
+
+// redriver is a redrive that holds the lock.
+type redriver struct {
+	*reading
+	plan       Redrive
+	stages     *stages.Stages // nil if the subscription has none
+	producer   *producer.Producer
+	dispatcher *dispatcher.Dispatcher
+	// sources has a Partition for each partition that letters came from, so that lanes are what they were.
+	sources map[dispatcher.TopicPartition]*dispatcher.Partition
+	chunk   []*Entry
+	bytes   int64
+	ledger  *ledger
+	// counts is the reader's part of the progress, as of the last chunk.
+	mu     sync.Mutex
+	counts Progress
+}
+
+func newRedriver(reading *reading, plan Redrive) (*redriver, error) {
+	sub := *reading.sub
+	sub.MaxAge, sub.KeepLatest = 0, false
+	if sub.Retry.Attempts == 0 {
+		sub.Retry.Attempts = strictAttempts
+	}
+	policy := dispatcher.NewPolicy(&sub)
+	// Letters that do not decode are dead letters already, so there is no flood to guard against.
+	sub.Retry.OutageGuard = false
+	stages, err := stages.New(&sub, reading.log)
+	if err != nil {
+		return nil, err
+	}
+	r := &redriver{
+		reading: reading, plan: plan, stages: stages, producer: producer.New(reading.cluster, reading.log), ledger: newLedger(),
+		sources: map[dispatcher.TopicPartition]*dispatcher.Partition{}, counts: Progress{Total: reading.topic.size()},
+	}
+	r.dispatcher = dispatcher.New(policy, dispatcher.Options{Transport: plan.Transport, Diverter: NewWriter(r.producer, &sub, r.log), Log: r.log})
+	return r, nil
+}
+
+func (r *redriver) run(ctx context.Context, stop context.CancelCauseFunc) error {
+	drained := make(chan struct{})
+	noted := make(chan error, 1)
+	go func() {
+		err := r.keepNotes(context.WithoutCancel(ctx), drained)
+		if err != nil {
+			stop(err)
+		}
+		noted <- err
+	}()
+
+	err := r.each(ctx, func(e *Entry) error {
+		r.chunk, r.bytes = append(r.chunk, e), r.bytes+e.Record.Footprint()
+		if len(r.chunk) < chunkLetters && r.bytes < chunkBytes {
+			return nil
+		}
+		return r.send(ctx, maxHeld)
+	})
+	if err == nil {
+		err = r.send(ctx, 0)
+	}
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+
+	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.plan.DrainTimeout)
+	defer cancel()
+	if !r.dispatcher.Drain(deadline, slices.Collect(maps.Values(r.sources))...) {
+		r.log.Warn("some calls did not end in time; their letters stay pending", "drain_timeout", r.plan.DrainTimeout)
+	}
+	close(drained)
+	return cmp.Or(<-noted, err)
+}
+
+// send hands the chunk to the dispatcher, and waits until that holds no more than limit bytes.
+func (r *redriver) send(ctx context.Context, limit int64) error {
+	records := make([]*dispatcher.Record, len(r.chunk))
+	for i, e := range r.chunk {
+		records[i] = e.Record
+	}
+	if r.stages != nil {
+		if err := r.stages.Apply(ctx, records); err != nil {
+			return err
+		}
+	}
+	var skipped int64
+	bySource := map[dispatcher.TopicPartition][]*dispatcher.Record{}
+	for _, e := range r.chunk {
+		// A rule on age would otherwise discard the very letters that an operator asked for.
+		if plan := e.Record.Plan; plan != nil && plan.Skip != "" {
+			skipped++
+			continue
+		}
+		r.ledger.hold(e)
+		source := dispatcher.TopicPartition{Topic: e.Record.Topic, Partition: e.Record.Partition}
+		bySource[source] = append(bySource[source], e.Record)
+	}
+	for source, records := range bySource {
+		if r.sources[source] == nil {
+			r.sources[source] = r.dispatcher.Open(r.ledger)
+		}
+		r.dispatcher.Add(r.sources[source], records)
+	}
+
+	r.mu.Lock()
+	c := &r.counts
+	c.Read += int64(len(r.chunk)) + r.passed.total() - c.total()
+	c.Skipped, c.Passed = c.Skipped+skipped, r.passed
+	r.mu.Unlock()
+	r.chunk, r.bytes = nil, 0
+	return r.ledger.await(ctx, limit)
+}
+
+// keepNotes writes receipts and reports progress, for the last time once drained is closed.
+func (r *redriver) keepNotes(ctx context.Context, drained <-chan struct{}) error {
+	ticker := time.NewTicker(receiptInterval)
+	defer ticker.Stop()
+	for last := false; !last; {
+		select {
+		case <-ticker.C:
+			r.plan.Report(r.progress())
+		case <-drained:
+			last = true
+		}
+		deadline, cancel := context.WithTimeout(ctx, receiptTimeout)
+		err := r.writeReceipts(deadline, r.producer, r.ledger.takeFinished())
+		cancel()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *redriver) progress() Progress {
+	r.mu.Lock()
+	p := r.counts
+	r.mu.Unlock()
+	stats := r.dispatcher.Stats()
+	p.Acked, p.Forwarded = int64(stats.Verdicts[dispatcher.Ack]), int64(stats.Forwarded)
+	for _, n := range stats.DeadLetters {
+		p.FailedAgain += int64(n)
+	}
+	switch {
+	case r.stages != nil && r.stages.Outage() != "":
+		p.Waiting = r.stages.Outage()
+	case stats.Health != dispatcher.Healthy:
+		p.Waiting = fmt.Sprintf("the app is %s: %s", stats.Health, stats.HealthReason)
+	case stats.Backoff > 0:
+		p.Waiting = fmt.Sprintf("%d to be retried", stats.Backoff)
+	}
+	return p
+}
+
+func (p Passed) total() int64 { return p.Filtered + p.Others + p.Invalid }
