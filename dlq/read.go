@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -125,6 +126,8 @@ type reading struct {
 	topic    *stretch
 	redriven positions
 	passed   Passed
+	// seen counts records, and may be read meanwhile.
+	seen atomic.Int64
 }
 
 func (q *Queue) begin(ctx context.Context, filter Filter) (*reading, error) {
@@ -143,6 +146,7 @@ func (q *Queue) begin(ctx context.Context, filter Filter) (*reading, error) {
 
 func (r *reading) each(ctx context.Context, visit func(*Entry) error) error {
 	return r.merge(ctx, r.topic, func(m *kafka.Message) error {
+		r.seen.Add(1)
 		letter, err := Parse(m)
 		if err != nil {
 			if r.passed.Invalid++; r.passed.Invalid <= invalidToLog {

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
@@ -50,6 +50,7 @@ type Progress struct {
 	Skipped int64 `json:"skipped"`
 	// Waiting says what holds the redrive up, if anything does.
 	Waiting string `json:"-"`
+	// Passed is set only at the end.
 	Passed
 }
 
@@ -84,7 +85,9 @@ func (q *Queue) Redrive(ctx context.Context, plan Redrive) (Progress, error) {
 	defer r.producer.Close()
 	defer r.dispatcher.Close()
 	err = r.run(ctx, stop)
-	return r.progress(), err
+	done := r.progress()
+	done.Passed = r.passed
+	return done, err
 }
 
 func (q *Queue) ensureReceipts(ctx context.Context) error {
@@ -106,9 +109,7 @@ type redriver struct {
 	chunk   []*Entry
 	bytes   int64
 	ledger  *ledger
-	// counts is the reader's part of the progress, as of the last chunk.
-	mu     sync.Mutex
-	counts Progress
+	skipped atomic.Int64
 }
 
 func newRedriver(reading *reading, plan Redrive) (*redriver, error) {
@@ -126,7 +127,7 @@ func newRedriver(reading *reading, plan Redrive) (*redriver, error) {
 	}
 	r := &redriver{
 		reading: reading, plan: plan, stages: stages, producer: producer.New(reading.cluster, reading.log), ledger: newLedger(),
-		sources: map[dispatcher.TopicPartition]*dispatcher.Partition{}, counts: Progress{Total: reading.topic.size()},
+		sources: map[dispatcher.TopicPartition]*dispatcher.Partition{},
 	}
 	r.dispatcher = dispatcher.New(policy, dispatcher.Options{Transport: plan.Transport, Diverter: NewWriter(r.producer, &sub, r.log), Log: r.log})
 	return r, nil
@@ -177,12 +178,11 @@ func (r *redriver) send(ctx context.Context, limit int64) error {
 			return err
 		}
 	}
-	var skipped int64
 	bySource := map[dispatcher.TopicPartition][]*dispatcher.Record{}
 	for _, e := range r.chunk {
 		// A rule on age would otherwise discard the very letters that an operator asked for.
 		if plan := e.Record.Plan; plan != nil && plan.Skip != "" {
-			skipped++
+			r.skipped.Add(1)
 			continue
 		}
 		r.ledger.hold(e)
@@ -195,12 +195,6 @@ func (r *redriver) send(ctx context.Context, limit int64) error {
 		}
 		r.dispatcher.Add(r.sources[source], records)
 	}
-
-	r.mu.Lock()
-	c := &r.counts
-	c.Read += int64(len(r.chunk)) + r.passed.total() - c.total()
-	c.Skipped, c.Passed = c.Skipped+skipped, r.passed
-	r.mu.Unlock()
 	r.chunk, r.bytes = nil, 0
 	return r.ledger.await(ctx, limit)
 }
@@ -227,9 +221,7 @@ func (r *redriver) keepNotes(ctx context.Context, drained <-chan struct{}) error
 }
 
 func (r *redriver) progress() Progress {
-	r.mu.Lock()
-	p := r.counts
-	r.mu.Unlock()
+	p := Progress{Read: r.seen.Load(), Total: r.topic.size(), Skipped: r.skipped.Load()}
 	stats := r.dispatcher.Stats()
 	p.Acked, p.Forwarded = int64(stats.Verdicts[dispatcher.Ack]), int64(stats.Forwarded)
 	for _, n := range stats.DeadLetters {
@@ -245,5 +237,3 @@ func (r *redriver) progress() Progress {
 	}
 	return p
 }
-
-func (p Passed) total() int64 { return p.Filtered + p.Others + p.Invalid }

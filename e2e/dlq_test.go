@@ -183,10 +183,10 @@ func TestInterruptedRedriveGoesOnWithoutRepeatsAndKeepsASecondOut(t *testing.T) 
 	expectOnceInOrder(t, in.all(), n, kafkaKey)
 }
 
-func TestKilledRedriveFreesItsLockAndRepeatsOnlyWhatWasNotNoted(t *testing.T) {
+func TestFrozenRedriveLosesItsLockAndStopsWhenItWakes(t *testing.T) {
 	s, in := inboxScene(t, harness.Options{})
 	storeLetters(s, 1, 100, 100)
-	config := s.Config()
+	config := s.Config("target.timeout: 10m", "drain_timeout: 1s")
 	s.App.Handle(func(r *harness.Record) harness.Answer {
 		if r.Offset == 0 {
 			return harness.Hang
@@ -196,11 +196,15 @@ func TestKilledRedriveFreesItsLockAndRepeatsOnlyWhatWasNotNoted(t *testing.T) {
 	first := harness.Spawn(t, nil, "dlq", "redrive", "--config", config)
 	s.Await("the acks", func() bool { return len(in.all()) == 99 })
 	s.Await("their receipts", func() bool { return listLetters(t, config, "list", "--summary").Summary.Redriven == 99 })
-	first.Signal(syscall.SIGKILL)
-	first.Wait()
+	// To Kafka this is a crash.
+	first.Signal(syscall.SIGSTOP)
 
 	s.App.Handle(in.take)
 	dlqCommand(t, 0, config, "redrive")
+	first.Signal(syscall.SIGCONT)
+	if code := first.Wait(); code != 1 || len(first.Logs("another may have begun")) != 1 {
+		t.Errorf("it exited %d after %s", code, first.Output())
+	}
 	expectOnceInOrder(t, in.all(), 100, kafkaKey)
 }
 
@@ -272,6 +276,9 @@ func TestListAndShowChooseThisGroupsLettersAndPrintThemInert(t *testing.T) {
 	}
 	if got := listLetters(t, config, "show", "0/2").Letters[0]; got["key_base64"] != "G1sySv8=" || got["value"] != "\x1b[31m" {
 		t.Errorf("show gave %q", got)
+	}
+	if got := listLetters(t, s.Config("decode.value: json"), "show").Letters; got[0]["decoded_value"] != 5.0 || got[1]["decoded_value"] != nil {
+		t.Errorf("with decoding, show gave %q", got)
 	}
 	dlqCommand(t, 1, config, "show", "0/3")
 	dlqCommand(t, 1, config, "show", "9/0")

@@ -16,6 +16,7 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/group"
 	"github.com/pushka-sidecar/pushka/internal/render"
+	"github.com/pushka-sidecar/pushka/internal/stages"
 )
 
 type dlqCmd struct {
@@ -124,10 +125,15 @@ func (c *dlqShowCmd) Run(ctx context.Context, log *slog.Logger) error {
 		return err
 	}
 	defer l.Close()
-	if c.JSON {
-		return l.print(ctx, newJSONView(wholeLetter))
+	decoder, err := stages.New(&config.Subscription{Name: l.sub.Name, Decode: l.sub.Decode}, log)
+	if err != nil {
+		return err
 	}
-	return l.print(ctx, showView{})
+	v := &decodingView{view: showView{}, decoder: decoder}
+	if c.JSON {
+		v.view = newJSONView(wholeLetter)
+	}
+	return l.print(ctx, v)
 }
 
 type dlqRedriveCmd struct {

@@ -2,6 +2,8 @@ package main
 
 import (
 	"bufio"
+	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"strconv"
@@ -11,6 +13,7 @@ import (
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/dlq"
 	"github.com/pushka-sidecar/pushka/internal/render"
+	"github.com/pushka-sidecar/pushka/internal/stages"
 )
 
 // view prints dead letters as they are read, so that their number does not matter.
@@ -19,11 +22,11 @@ type view interface {
 	end(topic string, summary *dlq.Summary, passed dlq.Passed) error
 }
 
-func listView(json, onlySummary bool) view {
+func listView(asJSON, onlySummary bool) view {
 	switch {
-	case json && onlySummary:
+	case asJSON && onlySummary:
 		return newJSONView(nil)
-	case json:
+	case asJSON:
 		return newJSONView(letterHeading)
 	}
 	return &tableView{out: bufio.NewWriter(os.Stdout), onlySummary: onlySummary}
@@ -96,6 +99,24 @@ func letterState(e *dlq.Entry) string {
 	return "pending"
 }
 
+// decodingView decodes letters for another view, as far as it can.
+type decodingView struct {
+	view
+	// decoder is nil if there is nothing to decode, or once the registry has kept it waiting.
+	decoder *stages.Stages
+}
+
+func (v *decodingView) letter(e *dlq.Entry) error {
+	if v.decoder != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+		defer cancel()
+		if v.decoder.Apply(ctx, []*dispatcher.Record{e.Record}) != nil {
+			v.decoder = nil
+		}
+	}
+	return v.view.letter(e)
+}
+
 type showView struct{}
 
 func (showView) letter(e *dlq.Entry) error {
@@ -115,11 +136,10 @@ func (showView) letter(e *dlq.Entry) error {
 	for _, h := range e.Record.Headers {
 		table.Row("Header", strconv.Quote(h.Key)+" = "+quotedOrNull(h.Value))
 	}
-	switch value := e.Record.Value; {
-	case value == nil:
+	if value, _ := e.Record.AppValue(); value == nil {
 		table.Row("Value", "null (a tombstone)")
-	default:
-		table.Row("Size", render.Plural(len(value), "byte"))
+	} else {
+		table.Row("Size", render.Plural(len(e.Record.Value), "byte"))
 		table.Row("Value", string(value))
 	}
 	defer fmt.Println()
@@ -145,8 +165,8 @@ func quotedOrNull(b []byte) string {
 type jsonView struct {
 	out *bufio.Writer
 	// form is nil to leave the letters out.
-	form func(*dlq.Entry) map[string]any
-	any  bool
+	form  func(*dlq.Entry) map[string]any
+	begun bool
 }
 
 func newJSONView(form func(*dlq.Entry) map[string]any) *jsonView {
@@ -159,10 +179,10 @@ func (v *jsonView) letter(e *dlq.Entry) error {
 	if v.form == nil {
 		return nil
 	}
-	if v.any {
+	if v.begun {
 		fmt.Fprint(v.out, ",")
 	}
-	v.any = true
+	v.begun = true
 	return render.JSON(v.out, v.form(e))
 }
 
@@ -191,6 +211,9 @@ func letterHeading(e *dlq.Entry) map[string]any {
 func wholeLetter(e *dlq.Entry) map[string]any {
 	letter := withBytes("value", e.Record.Value, letterHeading(e))
 	letter["headers"] = headersJSON(e.Record.Headers)
+	if value, decoded := e.Record.AppValue(); decoded {
+		letter["decoded_value"] = json.RawMessage(value)
+	}
 	return letter
 }
 

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -84,7 +85,7 @@ func compileAvro(sources []source) (transcoder, error) {
 	)
 	for _, s := range sources {
 		// Registries hold names that the specification forbids, such as those with a hyphen.
-		if schema, err = cache.Parse(s.text, avro.WithLaxNames(nil)); err != nil {
+		if schema, err = cache.Parse(withoutDefaults(s.text), avro.WithLaxNames(nil)); err != nil {
 			return nil, err
 		}
 	}
@@ -93,6 +94,32 @@ func compileAvro(sources []source) (transcoder, error) {
 		return nil, err
 	}
 	return root.transcode, nil
+}
+
+// withoutDefaults drops what only a reader's schema needs. Many registered schemas have a default of the wrong
+// type, which Java lets pass and the parser does not.
+func withoutDefaults(text string) string {
+	var schema any
+	if json.Unmarshal([]byte(text), &schema) != nil {
+		return text
+	}
+	var strip func(node any)
+	strip = func(node any) {
+		switch node := node.(type) {
+		case map[string]any:
+			delete(node, "default")
+			for _, child := range node {
+				strip(child)
+			}
+		case []any:
+			for _, child := range node {
+				strip(child)
+			}
+		}
+	}
+	strip(schema)
+	stripped, _ := json.Marshal(schema) // what was just parsed can be written
+	return string(stripped)
 }
 
 // avroNames holds the named types met so far, by full name.

@@ -70,6 +70,9 @@ var avroCases = []struct {
 	{"blocks with and without sizes", `{"type":"map","values":"int"}`, avroOf(-1, 3, "a", 1, 1, "b\"", 2, 0), `{"a":1,"b\"":2}`},
 	{"empty array", nulls, avroOf(0), `[]`},
 	{"recursion", linkedList, avroOf(1, 0), `{"next":{"next":null}}`},
+	{"a default of the wrong type", `{"type":"record","name":"R","fields":[{"name":"a","type":"int","default":null}]}`, avroOf(1), `{"a":1}`},
+	{"a type name in braces", `{"type":"array","items":{"type":"string","avro.java.string":"String"}}`, avroOf(1, "a", 0), `["a"]`},
+	{"Kafka Connect's decimal", `{"type":"bytes","scale":2,"precision":64,"connect.version":1,"logicalType":"decimal"}`, avroOf("\x64"), `"1.00"`},
 	{"a name with a hyphen", `{"type":"record","name":"my-db.Row","fields":[]}`, nil, `{}`},
 
 	{"cut short", `"string"`, avroOf(5, []byte("ab")), "error: ends in the middle"},

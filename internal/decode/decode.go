@@ -31,5 +31,5 @@ func decodeString(_ context.Context, data []byte) ([]byte, error) {
 	if !utf8.Valid(data) {
 		return nil, errNotUTF8
 	}
-	return appendString(make([]byte, 0, len(data)+2), data), nil
+	return appendString(make([]byte, 0, len(data)+len(data)/4+2), data), nil
 }

@@ -49,6 +49,8 @@ func BenchmarkApply(b *testing.B) {
 		{"guarded header rule", config.Subscription{Rules: skip(`"kind" in headers && headers["kind"] == "heartbeat"`)}, asJSON},
 		{"failing header rule", config.Subscription{Rules: skip(`headers["absent"] == "heartbeat"`)}, asJSON},
 		{"header prefix rule", config.Subscription{Rules: skip(`headers["kind"].startsWith("heart")`)}, asJSON},
+		{"header pattern rule", config.Subscription{Rules: skip(`headers["kind"].matches("^heart")`)}, asJSON},
+		{"header list rule", config.Subscription{Rules: skip(`headers["kind"] in ["heartbeat", "ping"]`)}, asJSON},
 		{"value rule", config.Subscription{Decode: jsonValues, Rules: skip(`value.amount < 1`)}, asJSON},
 		{"ordering key", config.Subscription{Decode: jsonValues, OrderingKey: `value.customer`}, asJSON},
 		{"string", config.Subscription{Decode: config.Decode{Value: config.DecodeString}}, asJSON},
