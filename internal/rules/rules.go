@@ -5,6 +5,7 @@ package rules
 import (
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 
@@ -17,6 +18,8 @@ import (
 
 // CostLimit bounds one evaluation, in CEL's units: about one for each operation, or for ten bytes read.
 const CostLimit = 1_000_000
+
+const smallRecord = 8 << 10
 
 // Kind is what an expression is for, which decides the type that it must have.
 type Kind uint8
@@ -33,7 +36,8 @@ type Shape struct{ KeyDocument, ValueDocument bool }
 
 // Expr is a compiled expression. It is safe for concurrent use.
 type Expr struct {
-	program cel.Program
+	// small is the program for records of up to smallRecord bytes.
+	small, large cel.Program
 	// UsesKey and UsesValue say which parts must be decoded before an evaluation.
 	UsesKey, UsesValue bool
 }
@@ -57,20 +61,11 @@ func Compile(expr string, kind Kind, shape Shape) (*Expr, error) {
 	if err := kind.accept(ast.OutputType()); err != nil {
 		return nil, err
 	}
-	cost, err := env.EstimateCost(ast, unknownSizes{})
-	if err != nil {
+	e := &Expr{}
+	if e.small, err = plan(env, ast, smallRecord); err != nil {
 		return nil, err
 	}
-	if cost.Min > CostLimit {
-		return nil, fmt.Errorf("it costs at least %d on every record, and the limit is %d; simplify it", cost.Min, CostLimit)
-	}
-	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
-	// Counting costs more than most expressions do, so it is left out where no record can reach the limit.
-	if cost.Max > CostLimit {
-		options = append(options, cel.CostLimit(CostLimit))
-	}
-	e := &Expr{}
-	if e.program, err = env.Program(ast, options...); err != nil {
+	if e.large, err = plan(env, ast, math.MaxInt32); err != nil {
 		return nil, err
 	}
 	for _, reference := range ast.NativeRep().ReferenceMap() {
@@ -129,18 +124,48 @@ func (k Kind) accept(t *cel.Type) error {
 	return fmt.Errorf("it gives a %s; an ordering key must be a string, bytes, a number or a bool", t)
 }
 
-// unknownSizes makes a cost estimate hold for records of any size.
-type unknownSizes struct{}
+// plan makes the program for records of up to size bytes. Counting its cost takes several times as long as
+// most expressions do, so that is left out where no such record can reach the limit.
+func plan(env *cel.Env, ast *cel.Ast, size sizeBound) (cel.Program, error) {
+	cost, err := env.EstimateCost(ast, size)
+	if err != nil {
+		return nil, err
+	}
+	if cost.Min > CostLimit {
+		return nil, fmt.Errorf("it costs at least %d on every record, and the limit is %d; simplify it", cost.Min, CostLimit)
+	}
+	if cost.Max > CostLimit {
+		return env.Program(ast, cel.EvalOptions(cel.OptOptimize), cel.CostLimit(CostLimit))
+	}
+	return env.Program(ast, cel.EvalOptions(cel.OptOptimize))
+}
 
-func (unknownSizes) EstimateSize(checker.AstNode) *checker.SizeEstimate { return nil }
+// sizeBound tells a cost estimate that no part of a record is larger than the record.
+type sizeBound uint64
 
-func (unknownSizes) EstimateCallCost(string, string, *checker.AstNode, []checker.AstNode) *checker.CallEstimate {
+func (b sizeBound) EstimateSize(node checker.AstNode) *checker.SizeEstimate {
+	if len(node.Path()) == 0 {
+		return nil
+	}
+	return &checker.SizeEstimate{Max: uint64(b)}
+}
+
+func (sizeBound) EstimateCallCost(string, string, *checker.AstNode, []checker.AstNode) *checker.CallEstimate {
 	return nil
+}
+
+func (e *Expr) eval(s *Scope) (ref.Val, error) {
+	program := e.large
+	if s.bytes() <= smallRecord {
+		program = e.small
+	}
+	result, _, err := program.Eval(s)
+	return result, err
 }
 
 // Holds evaluates a Condition.
 func (e *Expr) Holds(s *Scope) (bool, error) {
-	result, _, err := e.program.Eval(s)
+	result, err := e.eval(s)
 	if err != nil {
 		return false, err
 	}
@@ -153,7 +178,7 @@ func (e *Expr) Holds(s *Scope) (bool, error) {
 
 // Key evaluates an OrderingKey. It gives nil for null. Equal numbers give the same key, whatever their type.
 func (e *Expr) Key(s *Scope) ([]byte, error) {
-	result, _, err := e.program.Eval(s)
+	result, err := e.eval(s)
 	if err != nil {
 		return nil, err
 	}

@@ -96,15 +96,17 @@ func TestMistakesAreRefusedAtStartWithTheFix(t *testing.T) {
 }
 
 func TestFailuresAreErrorsAndNotAnswers(t *testing.T) {
-	long := `{"list": [` + strings.Repeat("1,", 5000) + `1], "text": "x"}`
+	list := func(n int) string { return `{"list": [` + strings.Repeat("1,", n) + `1], "text": "x"}` }
 	for expr, want := range map[string]string{
 		`headers["absent"] != "x"`: "no such key",
 		`value.text > 5`:           "no such overload",
 		`value.text`:               "gave a string",
 		`value.list.all(a, value.list.all(b, a == b))`: "cost limit",
 	} {
-		if holds, err := compile(t, expr, rules.Condition).Holds(scopeOf(long)); holds || err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v and %v, want %q", expr, holds, err, want)
+		for _, value := range []string{list(1000), list(100_000)} {
+			if holds, err := compile(t, expr, rules.Condition).Holds(scopeOf(value)); holds || err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("%s on %d bytes: got %v and %v, want %q", expr, len(value), holds, err, want)
+			}
 		}
 	}
 }

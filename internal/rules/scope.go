@@ -71,6 +71,16 @@ func (s *Scope) ResolveName(name string) (any, bool) {
 	return nil, false
 }
 
+// bytes bounds the size of every string, list and map that an expression can read.
+func (s *Scope) bytes() int {
+	r := s.record
+	n := len(r.Topic) + max(len(r.Key), len(s.KeyJSON)) + max(len(r.Value), len(s.ValueJSON))
+	for _, h := range r.Headers {
+		n += 1 + len(h.Key) + len(h.Value)
+	}
+	return n
+}
+
 // Parent implements cel.Activation.
 func (*Scope) Parent() cel.Activation { return nil }
 
