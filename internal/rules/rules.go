@@ -42,12 +42,6 @@ type Expr struct {
 	UsesKey, UsesValue bool
 }
 
-// Validate reports what is wrong with an expression, however records are decoded.
-func Validate(expr string, kind Kind) error {
-	_, err := Compile(expr, kind, Shape{KeyDocument: true, ValueDocument: true})
-	return err
-}
-
 // Compile parses and type-checks an expression for records of the given shape.
 func Compile(expr string, kind Kind, shape Shape) (*Expr, error) {
 	env, err := newEnv(shape)

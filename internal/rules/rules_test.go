@@ -90,9 +90,6 @@ func TestMistakesAreRefusedAtStartWithTheFix(t *testing.T) {
 			t.Errorf("%s: got %v, want %q", c.expr, err, c.want)
 		}
 	}
-	if err := rules.Validate(`value.amount > 5`, rules.Condition); err != nil {
-		t.Error(err)
-	}
 }
 
 func TestFailuresAreErrorsAndNotAnswers(t *testing.T) {

@@ -97,7 +97,7 @@ func (s *Stages) Outage() string {
 }
 
 func (s *Stages) compile(sub *config.Subscription, log *slog.Logger) error {
-	shape := rules.Shape{KeyDocument: isDocument(sub.Decode.Key), ValueDocument: isDocument(sub.Decode.Value)}
+	shape := rules.Shape{KeyDocument: config.IsDocument(sub.Decode.Key), ValueDocument: config.IsDocument(sub.Decode.Value)}
 	for i, r := range sub.Rules {
 		name := fmt.Sprintf("rules[%d]", i)
 		when, err := rules.Compile(r.When, rules.Condition, shape)
@@ -120,10 +120,6 @@ func (s *Stages) compile(sub *config.Subscription, log *slog.Logger) error {
 	s.ordering = &expression{Expr: key, log: log.With("ordering_key", sub.OrderingKey),
 		warning: "ordering_key failed on a record, which is ordered only with its partition's other such records"}
 	return nil
-}
-
-func isDocument(format string) bool {
-	return format == config.DecodeJSON || format == config.DecodeRegistry
 }
 
 func planOf(name string, r config.Rule) *dispatcher.Plan {
