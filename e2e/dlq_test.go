@@ -263,7 +263,7 @@ func TestListAndShowChooseThisGroupsLettersAndPrintThemInert(t *testing.T) {
 	for _, args := range [][]string{{"list"}, {"list", "--json"}, {"show"}, {"show", "--json"}, {"redrive", "--dry-run"}} {
 		result := dlqCommand(t, 0, config, args...)
 		if strings.ContainsAny(result.Stdout, "\x1b\u009b\xff") || !strings.Contains(result.Stderr, "cannot be read") {
-			t.Errorf("%v: %q", args, result)
+			t.Errorf("%v: %q, %q", args, result.Stdout, result.Stderr)
 		}
 	}
 	if sum := listLetters(t, config, "list").Summary; sum.Pending != 2 || sum.Others != 1 || sum.Invalid != 1 || len(sum.Reasons) != 2 {
