@@ -130,7 +130,7 @@ func (d *demo) show(ctx context.Context, interrupt <-chan struct{}) error {
 	ticker := time.NewTicker(time.Second / ticksPerSecond)
 	defer ticker.Stop()
 	var giveUp <-chan time.Time
-	for tick := 1; ; {
+	for tick := 0; ; {
 		select {
 		case <-ticker.C:
 		case <-interrupt:
@@ -142,6 +142,10 @@ func (d *demo) show(ctx context.Context, interrupt <-chan struct{}) error {
 		case <-ctx.Done():
 			return nil
 		}
+		if tick++; tick%ticksPerSecond == 0 {
+			d.printFigures(tick / ticksPerSecond)
+			d.broker.trim()
+		}
 		if giveUp == nil && (d.pace.total == 0 || d.broker.produced < d.pace.total) {
 			if err := d.broker.produce(ctx, d.pace.perSecond/ticksPerSecond); err != nil {
 				return err
@@ -149,10 +153,5 @@ func (d *demo) show(ctx context.Context, interrupt <-chan struct{}) error {
 		} else if d.finished() >= d.broker.produced {
 			return nil
 		}
-		if tick%ticksPerSecond == 0 {
-			d.printFigures(tick / ticksPerSecond)
-			d.broker.trim()
-		}
-		tick++
 	}
 }
