@@ -129,22 +129,20 @@ func (m *member) handOver() {
 		defer close(done)
 		m.drain(parts)
 	}()
-	m.pollUntil(func() bool {
-		select {
-		case <-done:
-			return true
-		default:
-			return false
-		}
-	})
+	m.pollUntil(done)
 	parts = m.owned()
 	m.forget(parts)
 	m.notify(dispatcher.Rebalance{Revoked: each(parts, nameOf)})
 }
 
-// pollUntil serves rebalances and drops records until done.
-func (m *member) pollUntil(done func() bool) {
-	for !done() {
+// pollUntil serves rebalances and drops records until done is closed.
+func (m *member) pollUntil(done <-chan struct{}) {
+	for {
+		select {
+		case <-done:
+			return
+		default:
+		}
 		m.polledAt.Store(time.Now().UnixNano())
 		if _, record := m.consumer.Poll(10).(*kafka.Message); record {
 			// With the client's queue left full, nothing more is fetched.
@@ -155,18 +153,11 @@ func (m *member) pollUntil(done func() bool) {
 
 // close leaves the group and releases the consumer.
 func (m *member) close() {
-	// A static member keeps its partitions through a restart. Others say goodbye first, because closing
-	// does not for a member that owns nothing.
-	static := m.process.Kafka.Properties["group.instance.id"] != ""
-	if !m.broken() && (!static || errors.Is(context.Cause(m.staying), errAppAbsent)) {
+	if errors.Is(context.Cause(m.staying), errAppAbsent) {
+		// Even a static member, which otherwise keeps its partitions, hands them over.
 		if err := m.consumer.Unsubscribe(); err != nil {
 			m.log.Debug("unsubscribing", "error", err)
 		}
-		deadline := time.Now().Add(time.Second)
-		m.pollUntil(func() bool {
-			assigned, err := m.consumer.Assignment()
-			return err != nil || len(assigned) == 0 || time.Now().After(deadline)
-		})
 	}
 	closed := make(chan struct{})
 	go func() {
@@ -184,7 +175,8 @@ func (m *member) close() {
 	}
 }
 
-const closeTimeout = 3 * time.Second
+// closeTimeout is a little more than the client's own bound on closing.
+const closeTimeout = 3500 * time.Millisecond
 
 // fatal is an error after which the client does nothing more.
 type fatal struct{ error }

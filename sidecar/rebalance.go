@@ -65,10 +65,10 @@ func (m *member) assign(assigned []kafka.TopicPartition, cooperative bool) {
 		return
 	}
 	m.pause(paused)
-	m.rebalances.Add(1)
 	m.phase.Store(status.Running)
 	m.faults.note(consuming, nil)
 	if len(parts) > 0 {
+		m.rebalances.Add(1)
 		m.log.Info("partitions assigned", "partitions", each(parts, labelOf), "owned", len(m.parts))
 	}
 	if len(paused) > 0 {

@@ -3,6 +3,7 @@ package kafkaclient
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +18,8 @@ type Consumer struct {
 	// abandoned is closed with the cluster.
 	abandoned <-chan struct{}
 
+	// static and classic describe its membership: with an instance id, and under the classic protocol.
+	static, classic    bool
 	failed, subscribed atomic.Bool
 }
 
@@ -29,7 +32,11 @@ func (c *Cluster) Consumer(defaults kafka.ConfigMap) (*Consumer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("creating a Kafka consumer: %w", err)
 	}
-	return &Consumer{Consumer: client, stale: stale, forget: c.keyring.enrol(client), abandoned: c.admin.closed}, nil
+	return &Consumer{
+		Consumer: client, stale: stale, forget: c.keyring.enrol(client), abandoned: c.admin.closed,
+		static:  text(properties, "group.instance.id") != "",
+		classic: !strings.EqualFold(text(properties, "group.protocol"), "consumer"),
+	}, nil
 }
 
 // Poll returns the next event, or nil. Errors for which IsConnection holds are in the log already.
@@ -62,7 +69,7 @@ func (c *Consumer) SubscribeTopics(topics []string, rebalance kafka.RebalanceCb)
 	return c.Consumer.SubscribeTopics(topics, rebalance)
 }
 
-// Close releases the consumer. It returns within a few seconds whatever state the cluster is in, and
+// Close leaves the group and releases the consumer. It returns within a few seconds whatever state the cluster is in, and
 // what is left to do by then goes on in the background. No other call may be in progress or follow.
 func (c *Consumer) Close() error {
 	if c.failed.Load() {
@@ -72,7 +79,7 @@ func (c *Consumer) Close() error {
 	}
 	var err error
 	inTime := within(closeTimeout, func() {
-		safe := c.awaitCoordinator()
+		safe := c.awaitCoordinator() && c.leave()
 		c.forget()
 		if safe {
 			err = c.Consumer.Close()

@@ -1,0 +1,52 @@
+package kafkaclient
+
+import (
+	"bytes"
+	"encoding/binary"
+	"reflect"
+	"time"
+)
+
+// leave takes the member out of its group and waits until the client has acted on that. It reports
+// false if the cluster was closed first.
+//
+// Closing alone does not do: it says no goodbye for a member that owns nothing, so the group stalls for
+// a session timeout. And librdkafka 2.14.1 crashes if it is closed with a goodbye still unsent.
+func (c *Consumer) leave() bool {
+	topics, err := c.Subscription()
+	if !c.subscribed.Load() || err != nil || c.static && len(topics) > 0 {
+		// A static member keeps its partitions through a restart, unless its owner has unsubscribed.
+		return true
+	}
+	if c.Unsubscribe() != nil {
+		return true
+	}
+	for c.joined() && !c.failed.Load() {
+		select {
+		case <-c.abandoned:
+			return false
+		default:
+		}
+		// The revoke callback runs in here. Records fetched before it must not make this loop spin.
+		if c.Poll(10) != nil {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	return !c.failed.Load()
+}
+
+// joined reports whether the client still holds a membership: leaving clears its member id under the
+// classic protocol, and its generation under the consumer protocol. The binding shows them only in
+// librdkafka's serialised form: a tag, the generation, and then the group and the member as C strings.
+func (c *Consumer) joined() bool {
+	metadata, err := c.GetConsumerGroupMetadata()
+	if err != nil {
+		return false
+	}
+	rest, known := bytes.CutPrefix(reflect.ValueOf(metadata).Elem().Field(0).Bytes(), []byte("CGMDv2:"))
+	if !known {
+		return false
+	}
+	generation, names := int32(binary.NativeEndian.Uint32(rest)), bytes.Split(rest[4:], []byte{0}) //nolint:gosec // It is an int32.
+	return len(names[1]) > 0 && (c.classic || generation > 0)
+}
