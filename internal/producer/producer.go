@@ -125,10 +125,11 @@ func (p *Producer) Start(records []Record) (*Pending, error) {
 	pending := &Pending{producer: p, size: size, release: release, slots: make([]slot, len(records)), done: make(chan struct{})}
 	// The extra count keeps the client borrowed until the loop is over.
 	pending.left.Store(int64(len(records)) + 1)
+	var message kafka.Message // one allocation, since the client keeps no message
 	for i := range records {
 		r, s := &records[i], &pending.slots[i]
 		s.pending = pending
-		message := kafka.Message{
+		message = kafka.Message{
 			TopicPartition: kafka.TopicPartition{Topic: &r.Topic, Partition: kafka.PartitionAny},
 			Key:            r.Key, Value: r.Value, Headers: kafkaclient.Headers(r.Headers), Opaque: s,
 		}

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/pushka-sidecar/pushka/dispatcher/httpwire"
 	"github.com/pushka-sidecar/pushka/internal/producer"
@@ -25,8 +26,17 @@ func (s *Service) newRoutes() *http.ServeMux {
 	return routes
 }
 
+// request holds one request's bytes. It can be used again, since the producer keeps none of them.
+type request struct {
+	header http.Header
+	body   bytes.Buffer
+	parser parser
+}
+
+var requests = sync.Pool{New: func() any { return new(request) }}
+
 // A reader makes records of a request.
-type reader func(header http.Header, body []byte) ([]producer.Record, error)
+type reader func(*request) ([]producer.Record, error)
 
 func (s *Service) endpoint(read reader, answer func([]producer.Result) []byte) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -50,11 +60,13 @@ func (s *Service) publishRequest(w http.ResponseWriter, r *http.Request, read re
 	if err := s.admit(topic); err != nil {
 		return nil, err
 	}
-	body, err := s.readBody(w, r)
-	if err != nil {
+	in := requests.Get().(*request)
+	defer requests.Put(in)
+	in.header = r.Header
+	if err := s.readBody(&in.body, w, r); err != nil {
 		return nil, err
 	}
-	records, err := read(r.Header, body)
+	records, err := read(in)
 	if err != nil {
 		if !errors.Is(err, errTooMany) {
 			err = refusal{invalid, err}
@@ -64,28 +76,30 @@ func (s *Service) publishRequest(w http.ResponseWriter, r *http.Request, read re
 	return s.publish(r.Context(), topic, records)
 }
 
-// readBody never returns nil bytes with a nil error.
-func (s *Service) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+func (s *Service) readBody(body *bytes.Buffer, w http.ResponseWriter, r *http.Request) error {
 	limit := int64(s.cfg.MaxRequest)
 	if r.ContentLength > limit {
-		return nil, s.tooLarge()
+		return s.tooLarge()
 	}
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
-		return nil, invalid.errorf("the body has Content-Encoding %.50q; send it uncompressed", encoding)
+		return invalid.errorf("the body has Content-Encoding %.50q; send it uncompressed", encoding)
 	}
-	body := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)+bytes.MinRead))
+	body.Reset()
+	// This also keeps an empty body from being nil, which would make it a tombstone.
+	body.Grow(int(max(r.ContentLength, 0)) + bytes.MinRead)
 	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, limit))
 	if _, past := errors.AsType[*http.MaxBytesError](err); past {
-		return nil, s.tooLarge()
+		return s.tooLarge()
 	}
 	if err != nil {
-		return nil, invalid.errorf("reading the body: %w", err)
+		return invalid.errorf("reading the body: %w", err)
 	}
-	return body.Bytes(), nil
+	return nil
 }
 
 // readSingle reads a record in the form in which HTTP delivers a single one.
-func readSingle(header http.Header, body []byte) ([]producer.Record, error) {
+func readSingle(in *request) ([]producer.Record, error) {
+	header, body := in.header, in.body.Bytes()
 	r := producer.Record{Value: body}
 	var err error
 	if r.Key, err = httpwire.ParseKey(header); err != nil {
@@ -108,7 +122,7 @@ func readSingle(header http.Header, body []byte) ([]producer.Record, error) {
 	return []producer.Record{r}, nil
 }
 
-func readBatch(_ http.Header, body []byte) ([]producer.Record, error) { return parseBatch(body) }
+func readBatch(in *request) ([]producer.Record, error) { return in.parser.batch(in.body.Bytes()) }
 
 func appendPosition(b []byte, r producer.Result) []byte {
 	b = strconv.AppendInt(append(b, `{"partition":`...), int64(r.Partition), 10)

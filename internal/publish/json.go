@@ -2,10 +2,10 @@ package publish
 
 import (
 	"cmp"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/go-faster/jx"
 
@@ -16,29 +16,29 @@ import (
 // parseRecord reads one record in the form that a batch's records have. The result shares data.
 func parseRecord(data []byte) (producer.Record, error) {
 	var r producer.Record
-	p := newParser(data)
+	p := new(parser)
+	p.reset(data)
 	if err := p.record(&r); err != nil {
 		return r, err
 	}
 	return r, p.end()
 }
 
-// parseBatch reads {"records": […]}. The records share data.
-func parseBatch(data []byte) ([]producer.Record, error) {
-	var records []producer.Record
-	p := newParser(data)
+// batch reads {"records": […]}. The records share data, and last until the parser's next use.
+func (p *parser) batch(data []byte) ([]producer.Record, error) {
+	p.reset(data)
 	err := p.object(func(name string) error {
-		if name != "records" || records != nil {
+		if name != "records" || len(p.records) > 0 {
 			return fmt.Errorf(`unexpected field %.50q; a batch has only "records"`, name)
 		}
-		records = make([]producer.Record, 0, min(len(data)/256, maxRecords))
 		return p.array(func() error {
-			if len(records) == maxRecords {
+			i := len(p.records)
+			if i == maxRecords {
 				return errTooMany
 			}
-			records = append(records, producer.Record{})
-			if err := p.record(&records[len(records)-1]); err != nil {
-				return fmt.Errorf("record %d: %w", len(records)-1, err)
+			p.records = append(p.records, producer.Record{})
+			if err := p.record(&p.records[i]); err != nil {
+				return fmt.Errorf("record %d: %w", i, err)
 			}
 			return nil
 		})
@@ -46,22 +46,26 @@ func parseBatch(data []byte) ([]producer.Record, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case len(records) == 0:
+	case len(p.records) == 0:
 		return nil, errors.New(`there are no records; send {"records": […]}`)
 	}
-	return records, p.end()
+	return p.records, p.end()
 }
 
 // parser is written on a tokenizer because encoding/json would take longer than producing does.
 type parser struct {
-	d *jx.Decoder
+	d       jx.Decoder
+	records []producer.Record
 	// decoded and headers are shared by all the records, to spare an allocation for each.
 	decoded []byte
 	headers []dispatcher.Header
 }
 
-func newParser(data []byte) *parser {
-	return &parser{d: jx.DecodeBytes(data), decoded: make([]byte, 0, base64.StdEncoding.DecodedLen(len(data)))}
+func (p *parser) reset(data []byte) {
+	p.d.ResetBytes(data)
+	p.records, p.headers = p.records[:0], p.headers[:0]
+	// The text is longer than all that it encodes. The extra byte keeps an empty value from being nil.
+	p.decoded = slices.Grow(p.decoded[:0], len(data)+1)
 }
 
 func (p *parser) record(r *producer.Record) error {
@@ -127,12 +131,9 @@ func (p *parser) bytes() ([]byte, error) {
 	case jx.Object, jx.Array:
 		return p.d.Raw()
 	case jx.String:
-		encoded, err := p.d.StrBytes()
-		if err != nil {
-			return nil, err
-		}
 		start := len(p.decoded)
-		if p.decoded, err = base64.StdEncoding.AppendDecode(p.decoded, encoded); err != nil {
+		var err error
+		if p.decoded, err = p.d.Base64Append(p.decoded); err != nil {
 			return nil, fmt.Errorf("a string must be standard base64, with padding: %w", err)
 		}
 		return p.decoded[start:len(p.decoded):len(p.decoded)], nil

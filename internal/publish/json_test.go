@@ -3,15 +3,18 @@ package publish
 import (
 	"bytes"
 	"encoding/json"
+	"strings"
 	"testing"
 )
 
-// FuzzABatchMeansWhatItDoesToEncodingJSON checks only what parseBatch accepts: it is the stricter of the two.
+// FuzzABatchMeansWhatItDoesToEncodingJSON checks only what the parser accepts: it is the stricter of the two.
 func FuzzABatchMeansWhatItDoesToEncodingJSON(f *testing.F) {
 	f.Add([]byte(`{"records":[{"key":"\u0061w==","value":{"a":[1,"]"]},"timestamp_ms":5,"headers":[{"key":"h","value":null}]},{"value":""}]}`))
 	f.Add([]byte(`{"records":[{"key":null,"value": [ ] }]} `))
+	f.Add([]byte(`{"records":[{"key":"` + strings.Repeat("a+/9", 40) + `YQ==","value":"` + strings.Repeat("Zz09", 33) + `"}]}`))
+	p := new(parser)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		records, err := parseBatch(data)
+		records, err := p.batch(data)
 		if err != nil {
 			return
 		}

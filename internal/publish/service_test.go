@@ -32,7 +32,7 @@ const maxRequest = 2 << 20
 
 // rig is the service, over both protocols, with one topic that exists and one, "absent", that does not.
 type rig struct {
-	t        *testing.T
+	t        testing.TB
 	kafka    *testkafka.Cluster
 	topic    string
 	producer *producer.Producer
@@ -40,7 +40,7 @@ type rig struct {
 	grpc     pushkav1.PublisherServiceClient
 }
 
-func newRig(t *testing.T, k *testkafka.Cluster) *rig {
+func newRig(t testing.TB, k *testkafka.Cluster) *rig {
 	t.Helper()
 	cluster, _ := clienttest.Open(t, config.Kafka{Brokers: k.Brokers, Properties: map[string]string{"delivery.timeout.ms": "0"}})
 	r := &rig{t: t, kafka: k, topic: k.Topic(1, "retention.ms=-1"), producer: producer.New(cluster, cluster.Log())}
