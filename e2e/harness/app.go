@@ -140,8 +140,7 @@ func (s *server) serve(c call) (answers []Answer, whole Answer) {
 	if whole.kind == crash {
 		s.app.restart(s)
 	}
-	s.end(c, answers, whole)
-	if whole.kind == hang {
+	if whole = s.end(c, answers, whole); whole.kind == hang {
 		<-c.ctx.Done()
 	}
 	return answers, whole
@@ -174,13 +173,14 @@ func (s *server) begin(c call) (Handler, bool) {
 }
 
 // end notes the answers before they are sent, so that the history never has the sidecar act on one too soon.
-func (s *server) end(c call, answers []Answer, whole Answer) {
+// It returns whole, or what takes its place if the call is over already.
+func (s *server) end(c call, answers []Answer, whole Answer) Answer {
 	a := s.app
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.counts.InFlight--
 	if s.dead {
-		return
+		return Crash
 	}
 	if c.ctx.Err() != nil && !whole.endsCall() {
 		a.counts.Abandoned++
@@ -199,6 +199,7 @@ func (s *server) end(c call, answers []Answer, whole Answer) {
 		}
 		a.noteAnswer(r, outcome)
 	}
+	return whole
 }
 
 func (a *App) noteAnswer(r *Record, outcome promise.Outcome) {

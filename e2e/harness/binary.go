@@ -39,7 +39,7 @@ var binaryDir string
 // Main is the TestMain of a package that uses the harness.
 func Main(m *testing.M) {
 	// These tests mostly wait, so more of them than there are cores run at once, unless -parallel says otherwise.
-	err := flag.Set("test.parallel", strconv.Itoa(Scaled(4*runtime.GOMAXPROCS(0), 2)))
+	err := flag.Set("test.parallel", strconv.Itoa(Scaled(6*runtime.GOMAXPROCS(0), 2)))
 	if err == nil {
 		binaryDir, err = os.MkdirTemp("", "pushka-e2e")
 	}

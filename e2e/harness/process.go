@@ -68,6 +68,9 @@ func (p *Process) end() {
 	if at := crashReport.FindStringIndex(log); at != nil {
 		p.t.Errorf("pushka %d crashed or raced:\n%.8000s", p.cmd.Process.Pid, log[at[0]:])
 	}
+	if end, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus); end.Signal() == syscall.SIGSEGV || end.Signal() == syscall.SIGABRT {
+		p.t.Errorf("pushka %d crashed in C", p.cmd.Process.Pid)
+	}
 	if p.t.Failed() {
 		const shown = 12_000
 		p.t.Logf("pushka %d (%v) wrote:\n%s", p.cmd.Process.Pid, p.cmd.ProcessState, log[max(0, len(log)-shown):])
