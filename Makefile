@@ -50,3 +50,13 @@ lint-page: ## the status page's script; needs Node.js
 .PHONY: bench
 bench: ## the benchmark; BENCH='cliffs --rounds 1' gives it arguments
 	$(GO) run ./bench $(BENCH)
+
+SEED ?= 0
+SOAK ?= 20m
+
+.PHONY: chaos soak
+chaos: ## 1,000,000 records and 100 faults on three Apache Kafka brokers; needs Java and Maven
+	PUSHKA_TEST_APACHE=1 $(GO) test ./e2e/chaos -count=1 -v -timeout 30m -run Chaos -records 1000000 -faults 100 -interval 2500ms -seed $(SEED)
+
+soak: ## members come and go for $(SOAK), beside one whose goroutines, files and memory must stay flat
+	$(GO) test ./e2e/chaos -count=1 -v -timeout 0 -run Soak -soak $(SOAK)
