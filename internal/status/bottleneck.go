@@ -100,15 +100,11 @@ func queuesInApp(w window) bool {
 // queued counts the records that wait behind their key for no other reason than their number.
 func queued(s *sample) int {
 	n := s.Waiting
-	for _, t := range s.Troubled {
-		if holdsUp(t) {
-			n -= t.Behind
-		}
+	for _, t := range holdingUp(&s.Subscription, promptly) {
+		n -= t.Behind
 	}
 	return n
 }
-
-func holdsUp(t dispatcher.Trouble) bool { return t.Reason != "" || t.For > promptly }
 
 // orderFinding explains why slots are free while records wait.
 func orderFinding(s *sample) Finding {
@@ -118,8 +114,8 @@ func orderFinding(s *sample) Finding {
 	}
 	const remedy = "Pods and partitions will not help. Send each key's records in batches (batch.key_runs), skip stale ones (keep_latest), or order by something finer (ordering_key)."
 	for _, k := range s.HotKeys {
-		heldUp := slices.ContainsFunc(s.Troubled, func(t dispatcher.Trouble) bool {
-			return holdsUp(t) && t.Topic == k.Topic && t.Partition == k.Partition && bytes.Equal(t.Key, k.Key)
+		heldUp := slices.ContainsFunc(holdingUp(&s.Subscription, promptly), func(t dispatcher.Trouble) bool {
+			return t.Topic == k.Topic && t.Partition == k.Partition && bytes.Equal(t.Key, k.Key)
 		})
 		if !heldUp && 4*k.Waiting >= queued(s) {
 			return Finding{"hot_key", fmt.Sprintf("Key %s on %s/%d is hot: %s wait behind it, because a key's records go in turn.",

@@ -33,7 +33,7 @@ func diagnose(w window) []Finding {
 	if stopped {
 		return findings
 	}
-	stuck := stuckRecords(now)
+	stuck := holdingUp(now, stuckAfter)
 	if len(stuck) > 0 {
 		findings = append(findings, stuckFinding(now, stuck))
 	}
@@ -94,12 +94,13 @@ func standing(s *Subscription) (findings []Finding) {
 	return findings
 }
 
-// stuckRecords leaves out first calls that are no slower than this app's calls often are.
-func stuckRecords(s *Subscription) []dispatcher.Trouble {
+// holdingUp returns the records that have held up their lanes for longer than least. It leaves out
+// first calls that are not much slower than this app's calls often are.
+func holdingUp(s *Subscription, least time.Duration) []dispatcher.Trouble {
 	usual := quantile(s.Latency, 0.9)
 	return slices.DeleteFunc(slices.Clone(s.Troubled), func(t dispatcher.Trouble) bool {
 		merelySlow := t.State == "in flight" && t.Reason == "" && t.For < 3*usual
-		return t.State != "stuck" && (t.For < stuckAfter || merelySlow)
+		return t.State != "stuck" && (t.For < least || merelySlow)
 	})
 }
 

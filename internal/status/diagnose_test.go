@@ -67,6 +67,7 @@ var stories = []struct {
 	{"a failure that is being retried", func(s *status.Subscription, _ int) { troubled(s, "backoff", "500", 3*time.Second) }, "", ""},
 	{"a slow app's usual call", func(s *status.Subscription, t int) {
 		troubled(s, "in flight", "", 12*time.Second)
+		s.Waiting = 0
 		s.Latency.Counts[6], s.Latency.Counts[15] = 0, uint64(t)
 	}, "", ""},
 
@@ -83,6 +84,7 @@ var stories = []struct {
 		lag(s, 10, 100_000, 10)
 		s.Waiting, s.HotKeys = 9000, []dispatcher.HotKey{{Topic: "orders", Partition: 1, Key: []byte("whale"), Share: 0.8, Waiting: 8900}}
 	}, "hot_key", `"whale" on orders/1`},
+	{"a hot key with a passing failure", func(s *status.Subscription, _ int) { troubled(s, "backoff", "500", time.Second) }, "hot_key", `"k"`},
 	{"few keys", func(s *status.Subscription, _ int) { backlog(s); s.Waiting = 9000 }, "few_lanes", "Too few keys"},
 	{"partition order", func(s *status.Subscription, _ int) { backlog(s); s.Waiting, s.Ordering = 9000, "partition" }, "few_lanes", "ordering: partition"},
 	{"a hot partition", func(s *status.Subscription, _ int) { lag(s, 10, 10, 100_000); slotsTaken(s) }, "hot_partition concurrency_limit", "orders/2"},

@@ -20,7 +20,7 @@ import (
 )
 
 // onlyEnv makes these the only OTEL_* variables, so that no test exports to a developer's collector.
-func onlyEnv(t *testing.T, variables ...string) {
+func onlyEnv(t testing.TB, variables ...string) {
 	for _, v := range os.Environ() {
 		if name, _, _ := strings.Cut(v, "="); strings.HasPrefix(name, "OTEL_") {
 			t.Setenv(name, "")
@@ -32,7 +32,7 @@ func onlyEnv(t *testing.T, variables ...string) {
 	}
 }
 
-func scrape(t *testing.T, s status.Subscription) string {
+func scrape(t testing.TB, s status.Subscription) string {
 	t.Helper()
 	onlyEnv(t)
 	tel, err := Start(t.Context(), "test", slog.New(slog.DiscardHandler))
@@ -160,5 +160,16 @@ func TestEachRecordOfABatchStaysInItsOwnTrace(t *testing.T) {
 				t.Errorf("%s holds record data", attr.Key)
 			}
 		}
+	}
+}
+
+// BenchmarkScrape is all that metrics cost, set-up included: nothing is done per record.
+func BenchmarkScrape(b *testing.B) {
+	s := busySubscription()
+	for p := range int32(100) {
+		s.Partitions = append(s.Partitions, status.Partition{Topic: "wide", Partition: p})
+	}
+	for b.Loop() {
+		scrape(b, s)
 	}
 }

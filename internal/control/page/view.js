@@ -24,8 +24,8 @@ export function subscription(s) {
     el("div.stack", ...diagnosis),
     el("div.row.charts", ...charts(s)),
     el("div.row", ...tiles(s)),
-    el("div.stack", ...(s.troubled.length > 0 ? [troubled(s)] : [])),
     el("div.row.tables", partitions(s), hotKeys(s)),
+    troubled(s),
   );
 }
 
