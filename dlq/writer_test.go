@@ -87,7 +87,7 @@ func TestALetterTakesANewTraceOnlyIfGivenOne(t *testing.T) {
 	t.Parallel()
 	k := testkafka.Start(t)
 	w, topic, _ := newWriter(t, k)
-	r := &dispatcher.Record{Headers: []dispatcher.Header{{Key: "traceparent", Value: []byte("theirs")}, {Key: "tracestate", Value: []byte("a=1")}}}
+	r := &dispatcher.Record{Key: []byte("k"), Headers: []dispatcher.Header{{Key: "traceparent", Value: []byte("theirs")}, {Key: "tracestate", Value: []byte("a=1")}}}
 	divert(t, w, r, rejection, &dispatcher.Trace{Parent: "ours"})
 	divert(t, w, r, rejection, nil)
 	var got []string

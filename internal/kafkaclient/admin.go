@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -19,21 +20,58 @@ const (
 
 var errTimedOut error = kafka.NewError(kafka.ErrTimedOut, "timed out", false)
 
-// Admin lends the admin client until release is called, which must happen once.
-func (c *Cluster) Admin() (admin *kafka.AdminClient, release func(), err error) {
-	producer, release, err := c.admin.Borrow()
+// openAdmin derives the admin client from a producer, or once there is a group from a consumer that never
+// subscribes. A standalone one would never serve its event queue, which grows with each error.
+func (c *Cluster) openAdmin(spend func()) (*kafka.AdminClient, upkeep, error) {
+	group := c.adminGroup.Load()
+	if group == nil {
+		producer, care, err := c.openProducer(nil, nil, spend)
+		if err != nil {
+			return nil, care, err
+		}
+		admin, _ := kafka.NewAdminClientFromProducer(producer) // fails only for a closed one
+		return admin, care, nil
+	}
+	// None of the user's tuning applies, least of all a static membership.
+	tuning := slices.Concat(consumerOnly, producerOnly, []string{"message.max.bytes", "receive.message.max.bytes"})
+	properties := layered(tuning, nil, c.properties, nil)
+	properties["group.id"], properties["enable.auto.commit"] = *group, false
+	consumer, err := c.newConsumer(properties)
 	if err != nil {
-		return nil, nil, err
+		return nil, upkeep{}, err
 	}
-	if admin, err = kafka.NewAdminClientFromProducer(producer); err != nil {
-		release()
-		return nil, nil, err
+	admin, _ := kafka.NewAdminClientFromConsumer(consumer.Consumer) // fails only for a closed one
+	return admin, upkeep{stale: consumer.stale, abort: func() {}, serve: consumer.idle}, nil
+}
+
+// idle discards events, which are errors that the journal has too, and closes the consumer once unused is closed.
+func (c *Consumer) idle(unused <-chan struct{}) {
+	defer c.Close()
+	for tick := time.Tick(time.Second); ; {
+		select {
+		case <-unused:
+			return
+		case <-tick:
+		}
+		for event := c.Poll(0); event != nil; {
+			event = c.Poll(0)
+		}
 	}
-	return admin, release, nil
+}
+
+// adoptGroup must precede any reading of a group's offsets: librdkafka 2.14.1 crashes if a client with no
+// group of its own is told that a coordinator has moved. Any group will do, and is never joined; but the
+// client looks up its coordinator, so it should be one that our ACLs allow.
+func (c *Cluster) adoptGroup(group string) {
+	c.adopting.Do(func() {
+		c.adminGroup.Store(&group)
+		c.admin.renew()
+	})
 }
 
 // Call runs an admin call that is safe to repeat, and repeats it while the cluster is merely
 // unsettled. It returns as soon as ctx ends, even if call does not, and explains its error.
+// To read a group's offsets, use Committed.
 func Call[T any](ctx context.Context, c *Cluster, call func(context.Context, *kafka.AdminClient) (T, error)) (T, error) {
 	deadline := time.Now().Add(patience)
 	for {
@@ -69,7 +107,7 @@ func attempt[T any](ctx context.Context, c *Cluster, call func(context.Context, 
 	if err := ctx.Err(); err != nil {
 		return none, err
 	}
-	admin, release, err := c.Admin()
+	admin, err := c.admin.borrow()
 	if err != nil {
 		return none, err
 	}
@@ -80,9 +118,13 @@ func attempt[T any](ctx context.Context, c *Cluster, call func(context.Context, 
 	done := make(chan error, 1)
 	// The loan keeps the client open for this goroutine, and the cluster's Close waits for the loan.
 	go func() {
-		defer release()
+		defer admin.loans.Done()
 		var err error
-		result, err = call(ctx, admin)
+		result, err = call(ctx, admin.client)
+		if Code(err) == kafka.ErrNotCoordinator {
+			// librdkafka would go on asking the broker that it remembers, for up to 15 minutes.
+			admin.spend()
+		}
 		done <- err
 	}()
 	select {

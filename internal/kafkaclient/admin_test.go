@@ -5,8 +5,10 @@ import (
 	"errors"
 	"maps"
 	"net"
+	"runtime/pprof"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -125,6 +127,26 @@ func TestAdminCallsRideOutAMovingCluster(t *testing.T) {
 	must(t, c.Commit(t.Context(), "g", map[kafkaclient.TP]kafkaclient.Commit{partitions[0]: {Offset: 1}}))
 }
 
+func TestGroupCallsFollowACoordinatorThatMoves(t *testing.T) {
+	t.Parallel()
+	k := testkafka.StartFake(t, kfake.NumBrokers(3))
+	partition := kafkaclient.TP{Topic: k.Topic(1)}
+	c, _ := clienttest.Open(t, config.Kafka{Brokers: k.Brokers})
+	move := func() {
+		for before := k.Fake.CoordinatorFor("g"); k.Fake.CoordinatorFor("g") == before; {
+			k.Fake.RehashCoordinators()
+		}
+	}
+	for offset := range int64(3) {
+		must(t, c.Commit(t.Context(), "g", map[kafkaclient.TP]kafkaclient.Commit{partition: {Offset: offset}}))
+		move()
+		if got, err := c.Committed(t.Context(), "g", nil); err != nil || got[partition].Offset != offset {
+			t.Fatalf("got %v, %v; want offset %d", got, err, offset)
+		}
+		move()
+	}
+}
+
 func TestAdminCallsRideOutABrokerRestart(t *testing.T) {
 	t.Parallel()
 	data := t.TempDir()
@@ -201,4 +223,23 @@ func TestUnreachableBrokersAreNamedOnce(t *testing.T) {
 	if log.Count("\n") != 1 || log.Count(brokers[0]+","+brokers[1]) != 1 {
 		t.Error("want one line in the log, with the addresses")
 	}
+}
+
+func TestClosingEndsEveryGoroutine(t *testing.T) {
+	k := testkafka.Start(t)
+	topic := k.Topic(1)
+	c, _ := clienttest.Open(t, config.Kafka{Brokers: k.Brokers})
+	must(t, ping(t, c))
+	_, err := c.Committed(t.Context(), topic, nil)
+	must(t, err)
+	_ = join(t, c, topic).Close() // on a slow machine it finishes in the background
+	c.Close()
+	testkafka.Eventually(t, func() error {
+		var stacks strings.Builder
+		_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
+		if text := stacks.String(); strings.Contains(text, "internal/kafkaclient.(") || strings.Contains(text, "confluent-kafka-go") {
+			return errors.New(text)
+		}
+		return nil
+	})
 }

@@ -25,7 +25,10 @@ type Cluster struct {
 	log        *slog.Logger
 	journal    *journal
 	keyring    *keyring
-	admin      *Renewing
+	admin      *Renewing[*kafka.AdminClient]
+	// adminGroup is set once, under adopting.
+	adminGroup atomic.Pointer[string]
+	adopting   sync.Once
 	// reached is set once any admin call has been answered.
 	reached atomic.Bool
 
@@ -44,8 +47,7 @@ func New(cfg config.Kafka, log *slog.Logger) (*Cluster, error) {
 	if c.keyring, err = newKeyring(cfg, c.properties, c.journal); err != nil {
 		return nil, err
 	}
-	// A standalone admin client never serves its event queue, which would grow with each error.
-	c.admin = c.Producers(nil, nil)
+	c.admin = newRenewing(c.openAdmin)
 
 	ctx, stop := context.WithCancel(context.Background())
 	c.stop = stop

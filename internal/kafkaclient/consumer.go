@@ -26,7 +26,10 @@ type Consumer struct {
 // Consumer makes a consumer. The user's properties override defaults, except for group.id,
 // auto.offset.reset and enable.partition.eof. It never commits by itself and reads committed only.
 func (c *Cluster) Consumer(defaults kafka.ConfigMap) (*Consumer, error) {
-	properties := consumerProperties(defaults, c.properties)
+	return c.newConsumer(consumerProperties(defaults, c.properties))
+}
+
+func (c *Cluster) newConsumer(properties kafka.ConfigMap) (*Consumer, error) {
 	stale := c.connect(properties)
 	client, err := kafka.NewConsumer(&properties)
 	if err != nil {

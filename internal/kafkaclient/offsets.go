@@ -2,6 +2,7 @@ package kafkaclient
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -78,6 +79,10 @@ func (c *Cluster) Committed(ctx context.Context, group string, partitions []TP) 
 	if partitions != nil && len(partitions) == 0 {
 		return commits, nil
 	}
+	if group == "" {
+		return nil, errors.New("reading offsets: the group has no name")
+	}
+	c.adoptGroup(group)
 	request := []kafka.ConsumerGroupTopicPartitions{{Group: group, Partitions: Partitions(partitions)}}
 	found, err := Call(ctx, c, func(ctx context.Context, admin *kafka.AdminClient) ([]kafka.TopicPartition, error) {
 		result, err := admin.ListConsumerGroupOffsets(ctx, request, kafka.SetAdminRequestTimeout(attemptTimeout))

@@ -2,63 +2,93 @@ package kafkaclient
 
 import (
 	"errors"
-	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
 // ErrClosed is the error for any use of a client after its Close.
 var ErrClosed = errors.New("the Kafka client is closed")
 
-// Renewing lends out a producer client, which it makes on first use and replaces after a fatal error
-// or a change of certificates. A replaced client lives on until its last loan is returned.
-type Renewing struct {
-	cluster  *Cluster
-	defaults kafka.ConfigMap
-	report   func(*kafka.Message)
-	running  sync.WaitGroup
+// Renewing lends out a client, which it makes on first use and replaces when that is spent or the
+// certificates change. A replaced client lives on until its last loan is returned.
+type Renewing[C any] struct {
+	open    opener[C]
+	running sync.WaitGroup
 
 	mu      sync.Mutex
-	current *lent
+	current *lent[C]
 	closed  chan struct{}
 }
 
+// An opener makes a client. Calling spend, at any time, has that client replaced.
+type opener[C any] func(spend func()) (C, upkeep, error)
+
+// upkeep is how a client is looked after.
+type upkeep struct {
+	stale <-chan struct{}
+	// serve handles the client's events. It closes the client, and returns, once unused is closed.
+	serve func(unused <-chan struct{})
+	// abort makes the borrowers' work fail, so that they return the client.
+	abort func()
+}
+
 // lent is one client of a Renewing.
-type lent struct {
-	*kafka.Producer
-	stale  <-chan struct{}
-	failed atomic.Bool
+type lent[C any] struct {
+	client C
+	upkeep
+	// spend marks the client as no longer fit to lend, by closing spent.
+	spend func()
+	spent chan struct{}
 	// loans grows only while the client is current.
 	loans sync.WaitGroup
 }
 
-// Producers returns a source of producer clients. Their delivery reports go to report, which must
-// not block. The user's properties override defaults, except for enable.idempotence and partitioner.
-func (c *Cluster) Producers(defaults kafka.ConfigMap, report func(*kafka.Message)) *Renewing {
-	return &Renewing{cluster: c, defaults: defaults, report: report, closed: make(chan struct{})}
+func newRenewing[C any](open opener[C]) *Renewing[C] {
+	return &Renewing[C]{open: open, closed: make(chan struct{})}
 }
 
 // Borrow returns a client that stays open until release is called, which must happen once.
-func (r *Renewing) Borrow() (client *kafka.Producer, release func(), err error) {
+func (r *Renewing[C]) Borrow() (client C, release func(), err error) {
+	l, err := r.borrow()
+	if err != nil {
+		return client, nil, err
+	}
+	return l.client, l.loans.Done, nil
+}
+
+func (r *Renewing[C]) borrow() (*lent[C], error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if isClosed(r.closed) {
-		return nil, nil, ErrClosed
+		return nil, ErrClosed
 	}
-	if r.current == nil || r.current.failed.Load() || isClosed(r.current.stale) {
-		if r.current, err = r.open(); err != nil {
-			return nil, nil, err
+	if r.current == nil || isClosed(r.current.spent) || isClosed(r.current.stale) {
+		l := &lent[C]{spent: make(chan struct{})}
+		l.spend = sync.OnceFunc(func() { close(l.spent) })
+		var err error
+		if l.client, l.upkeep, err = r.open(l.spend); err != nil {
+			return nil, err
 		}
+		r.current = l
+		unused := make(chan struct{})
+		r.running.Go(func() { l.serve(unused) })
+		r.running.Go(func() { r.retire(l, unused) })
 	}
 	r.current.loans.Add(1)
-	return r.current.Producer, r.current.loans.Done, nil
+	return r.current, nil
 }
 
-// Close fails what is still queued and closes the clients. It returns within a few seconds.
-func (r *Renewing) Close() {
+// renew has the next borrower get a new client.
+func (r *Renewing[C]) renew() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.current != nil {
+		r.current.spend()
+	}
+}
+
+// Close aborts what is still going on and closes the clients. It returns within a few seconds.
+func (r *Renewing[C]) Close() {
 	r.mu.Lock()
 	if !isClosed(r.closed) {
 		close(r.closed)
@@ -67,68 +97,35 @@ func (r *Renewing) Close() {
 	within(closeTimeout, r.running.Wait)
 }
 
-func (r *Renewing) open() (*lent, error) {
-	properties := producerProperties(r.defaults, r.cluster.properties)
-	stale := r.cluster.connect(properties)
-	producer, err := kafka.NewProducer(&properties)
-	if err != nil {
-		return nil, fmt.Errorf("creating a Kafka client: %w", err)
-	}
-	client := &lent{Producer: producer, stale: stale}
-	forget := r.cluster.keyring.enrol(producer)
-	fatal := make(chan struct{})
-	r.running.Go(func() { r.serve(client, fatal) })
-	r.running.Go(func() {
-		r.retire(client, fatal)
-		forget()
-		client.Close()
-	})
-	return client, nil
-}
-
-// serve handles a client's events until it is closed.
-func (r *Renewing) serve(client *lent, fatal chan<- struct{}) {
-	for event := range client.Events() {
-		switch e := event.(type) {
-		case *kafka.Message:
-			r.report(e)
-		case kafka.Error:
-			if e.IsFatal() && !client.failed.Swap(true) {
-				r.cluster.journal.warn("fatal", "replacing a Kafka producer that has failed", "error", r.cluster.Explain(e))
-				close(fatal)
-			}
-		}
-	}
-}
-
-// retire waits until the client is no longer wanted, and then until nobody uses it.
-func (r *Renewing) retire(client *lent, fatal <-chan struct{}) {
+// retire waits until a client is no longer wanted, and closes unused once nobody has it.
+func (r *Renewing[C]) retire(l *lent[C], unused chan<- struct{}) {
+	defer close(unused)
 	select {
-	case <-client.stale:
-	case <-fatal:
+	case <-l.stale:
+	case <-l.spent:
 	case <-r.closed:
 	}
 	r.mu.Lock()
-	if r.current == client {
+	if r.current == l {
 		r.current = nil
 	}
 	r.mu.Unlock()
 
 	returned := make(chan struct{})
 	r.running.Go(func() {
-		client.loans.Wait()
+		l.loans.Wait()
 		close(returned)
 	})
+	// Old certificates may still work, so work that has begun with them is left to finish.
 	select {
 	case <-returned:
 		return
-	case <-fatal:
+	case <-l.spent:
 	case <-r.closed:
 	}
-	// Purging gives each record a failed report, which ends its loan. It is repeated for the sake of
-	// borrowers who were still queueing records.
+	// Repeated for the sake of borrowers who were still starting their work.
 	for {
-		_ = client.Purge(kafka.PurgeQueue | kafka.PurgeInFlight | kafka.PurgeNonBlocking) // fails only on bad flags
+		l.abort()
 		select {
 		case <-returned:
 			return

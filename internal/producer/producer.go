@@ -79,7 +79,7 @@ func Failures(results []Result) (first, count int) {
 // Producer writes records. It is safe for concurrent use.
 type Producer struct {
 	cluster *kafkaclient.Cluster
-	clients *kafkaclient.Renewing
+	clients *kafkaclient.Renewing[*kafka.Producer]
 	queued  atomic.Int64
 }
 
