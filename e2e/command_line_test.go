@@ -37,6 +37,7 @@ func TestMistakesExitWith2AndRunTimeFailuresWith1(t *testing.T) {
 		code int
 		want string
 	}{
+		{nil, 2, "Usage: pushka"},
 		{[]string{"rnu"}, 2, `did you mean.*"run"`},
 		{[]string{"run"}, 2, "give --config FILE"},
 		{[]string{"run", "--config", "no\x1b[2Jfile"}, 2, `no\\x1b\[2Jfile`},

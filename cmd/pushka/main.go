@@ -74,6 +74,10 @@ func execute(args []string) error {
 	var cli commands
 	parser := newParser(&cli)
 	answerShell(parser)
+	if len(args) == 0 {
+		parser.Stdout, parser.Exit = os.Stderr, func(int) { os.Exit(exitUsage) }
+		args = []string{"--help"}
+	}
 	command, err := parser.Parse(args)
 	if err != nil {
 		return usagef("%w\nSee pushka --help, or pushka COMMAND --help.", err)

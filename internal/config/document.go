@@ -54,8 +54,8 @@ var (
 	variableInBraces = regexp.MustCompile(`^[^#]*([^$]\{|\[)([^"'#]*[\s,])?\$\{`)
 )
 
-// syntaxError reports the parser's error, with the likely cause. The parser names the line where the enclosing
-// construct began, or none, so the cause is sought from there on.
+// syntaxError reports the parser's error, with the likely cause. The parser names a line near where the
+// enclosing construct began, or none, so the cause is sought from there on.
 func (r *report) syntaxError(err error, lines []string) {
 	m := yamlError.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(m[1])
