@@ -75,14 +75,15 @@ func suggestKey(t reflect.Type, path, key string) string {
 	key = showKey(key)
 	near := nearest(key, here)
 	homes := homesOf(key, t, path)
+	first, _, dotted := strings.Cut(key, ".")
 	switch {
 	case near != "" && (len(homes) == 0 || distance(key, near) <= 1):
 		return "did you mean " + near + "?"
-	case strings.Contains(key, ".") && slices.Contains(here, key[:strings.Index(key, ".")]):
+	case dotted && slices.Contains(here, first):
 		return "write each part of a dotted key on its own line, indented under the one before"
 	case len(homes) > 0:
 		return "it belongs at " + strings.Join(homes, " or ") + "; check the indentation"
-	case strings.Contains(key, ".") && (path == "" || path == "kafka"):
+	case dotted && (path == "" || path == "kafka"):
 		return "librdkafka's properties belong under kafka.properties"
 	}
 	return "the keys here are " + strings.Join(here, ", ")

@@ -191,11 +191,11 @@ func TestWhatOnlyLooksWrongIsAccepted(t *testing.T) {
 }
 
 func TestAllMistakesAreListedInOrderUpToALimit(t *testing.T) {
-	file := minimal
+	file := []byte(minimal)
 	for i := range 100 {
-		file += fmt.Sprintf("key%d: 1\n", i)
+		file = fmt.Appendf(file, "key%d: 1\n", i)
 	}
-	_, err := config.Parse("f", []byte(file))
+	_, err := config.Parse("f", file)
 	lines := strings.Split(fmt.Sprint(err), "\n")
 	if len(lines) != 21 || !strings.HasPrefix(lines[0], "f:8: ") || !strings.HasPrefix(lines[19], "f:27: ") {
 		t.Error(err)
