@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -144,7 +145,7 @@ func TestManyInterleavedLettersAreRedrivenOnceAcrossFilters(t *testing.T) {
 	expectStates(t, config, n/2, n/2)
 	dlqCommand(t, 0, config, "redrive", "--key", "key-7")
 	dlqCommand(t, 0, config, "redrive")
-	expectOnceInOrder(t, in.all(), n, func(r *harness.Record) string { return fmt.Sprint(r.Key, r.Offset%2) })
+	expectOnceInOrder(t, in.all(), n, func(r *harness.Record) string { return fmt.Sprint(r.Offset%keys, r.Offset%2) })
 	expectStates(t, config, 0, n)
 	if end := s.Kafka.Ends(s.Topic)[0]; end != 0 {
 		t.Errorf("another group would find %d records in the source topic", end)
@@ -262,7 +263,7 @@ func TestListAndShowChooseThisGroupsLettersAndPrintThemInert(t *testing.T) {
 
 	for _, args := range [][]string{{"list"}, {"list", "--json"}, {"show"}, {"show", "--json"}, {"redrive", "--dry-run"}} {
 		result := dlqCommand(t, 0, config, args...)
-		if strings.ContainsAny(result.Stdout, "\x1b\u009b\xff") || !strings.Contains(result.Stderr, "cannot be read") {
+		if strings.ContainsAny(result.Stdout, "\x1b\u009b") || !utf8.ValidString(result.Stdout) || !strings.Contains(result.Stderr, "cannot be read") {
 			t.Errorf("%v: %q, %q", args, result.Stdout, result.Stderr)
 		}
 	}

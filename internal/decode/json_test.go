@@ -40,7 +40,7 @@ func wellFormed(t *testing.T, out []byte) {
 func TestJSONPassesThroughOnlyIfValid(t *testing.T) {
 	brackets := `["` + strings.Repeat(`[\"`, 500) + `"]`
 	for data, want := range map[string]string{
-		` {"id": 9007199254740993} `: ` {"id": 9007199254740993} `,
+		`{ "id": 9007199254740993 }`: `{ "id": 9007199254740993 }`,
 		`null`:                       `null`,
 		brackets:                     brackets,
 		``:                           "error: not JSON",

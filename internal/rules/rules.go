@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"cel.dev/cel-go/cel"
-	"cel.dev/cel-go/checker"
+	"cel.dev/cel-go/common/cost"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/ext"
@@ -121,14 +121,14 @@ func (k Kind) accept(t *cel.Type) error {
 // plan makes the program for records of up to size bytes. Counting its cost takes several times as long as
 // most expressions do, so that is left out where no such record can reach the limit.
 func plan(env *cel.Env, ast *cel.Ast, size sizeBound) (cel.Program, error) {
-	cost, err := env.EstimateCost(ast, size)
+	estimate, err := env.EstimateCost(ast, size)
 	if err != nil {
 		return nil, err
 	}
-	if cost.Min > CostLimit {
-		return nil, fmt.Errorf("it costs at least %d on every record, and the limit is %d; simplify it", cost.Min, CostLimit)
+	if estimate.Min > CostLimit {
+		return nil, fmt.Errorf("it costs at least %d on every record, and the limit is %d; simplify it", estimate.Min, CostLimit)
 	}
-	if cost.Max > CostLimit {
+	if estimate.Max > CostLimit {
 		return env.Program(ast, cel.EvalOptions(cel.OptOptimize), cel.CostLimit(CostLimit))
 	}
 	return env.Program(ast, cel.EvalOptions(cel.OptOptimize))
@@ -137,14 +137,14 @@ func plan(env *cel.Env, ast *cel.Ast, size sizeBound) (cel.Program, error) {
 // sizeBound tells a cost estimate that no part of a record is larger than the record.
 type sizeBound uint64
 
-func (b sizeBound) EstimateSize(node checker.AstNode) *checker.SizeEstimate {
+func (b sizeBound) EstimateSize(node cost.AstNode) *cost.SizeEstimate {
 	if len(node.Path()) == 0 {
 		return nil
 	}
-	return &checker.SizeEstimate{Max: uint64(b)}
+	return &cost.SizeEstimate{Max: uint64(b)}
 }
 
-func (sizeBound) EstimateCallCost(string, string, *checker.AstNode, []checker.AstNode) *checker.CallEstimate {
+func (sizeBound) EstimateCallCost(string, string, *cost.AstNode, []cost.AstNode) *cost.CallEstimate {
 	return nil
 }
 

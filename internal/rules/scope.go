@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"slices"
 	"time"
 	"unsafe"
 
@@ -101,9 +102,9 @@ func text(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 type headers dispatcher.Record
 
 func (h *headers) find(name string) (ref.Val, bool) {
-	for i := len(h.Headers) - 1; i >= 0; i-- {
-		if h.Headers[i].Key == name {
-			return types.String(text(h.Headers[i].Value)), true
+	for _, header := range slices.Backward(h.Headers) {
+		if header.Key == name {
+			return types.String(text(header.Value)), true
 		}
 	}
 	return nil, false
