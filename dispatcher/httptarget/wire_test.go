@@ -1,0 +1,84 @@
+package httptarget
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/dispatcher/internal/link"
+	"github.com/pushka-sidecar/pushka/internal/config"
+)
+
+// offline returns a transport that is never made to connect.
+func offline[T any](t testing.TB, mode string) T {
+	transport, err := New(&config.Subscription{Name: "orders", Target: config.Target{URL: "http://127.0.0.1:1/", Mode: mode}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return transport.(T)
+}
+
+func FuzzAnAnswerAcksOnlyWhatItLists(f *testing.F) {
+	for _, seed := range []string{"OK", `{"acked":[1,"2"]}`, `{"failed":[{"delivery_id":1,"reason":"\ud800","retry_after_ms":1e400}]}`, `{"acked":[1`} {
+		f.Add([]byte(seed))
+	}
+	transport := offline[*batcher](f, config.ModeBatch)
+	f.Fuzz(func(t *testing.T, body []byte) {
+		if got, want := isJSON(body), json.Valid(body) && utf8.Valid(body); got != want {
+			t.Errorf("isJSON is %v, but encoding/json says %v", got, want)
+		}
+		reply := transport.reply(&dispatcher.Request{Deliveries: []dispatcher.Delivery{{ID: 1}}}, &exchange{answer: body})
+		if reply.Rest.Kind == dispatcher.Ack && json.Valid(body) && utf8.Valid(body) {
+			t.Error("a JSON body acked what it did not list")
+		}
+		for _, failure := range append(reply.Failed, dispatcher.Failure{Verdict: reply.Rest}) {
+			if len(failure.Reason) > link.MaxReason || !utf8.ValidString(failure.Reason) || failure.RetryAfter < 0 {
+				t.Errorf("the verdict is %+v", failure)
+			}
+		}
+	})
+}
+
+func FuzzABatchIsJSONWithinItsSize(f *testing.F) {
+	f.Add([]byte{0xff}, "\"\\\x00\xff\u2028")
+	transport := offline[*batcher](f, config.ModeBatch)
+	f.Fuzz(func(t *testing.T, value []byte, name string) {
+		r := &dispatcher.Record{Key: value, Value: value, Headers: []dispatcher.Header{{Key: name, Value: value}}}
+		trace := &dispatcher.Trace{Parent: strings.Repeat("0", link.TraceParentSize)}
+		x := transport.encode([]dispatcher.Delivery{{Record: r, ID: maxID, Trace: trace}})
+		defer x.release()
+		var got struct{ Records []dispatcher.Record }
+		if err := json.Unmarshal(x.body, &got); err != nil || len(x.body) > transport.Size(r) {
+			t.Fatalf("%d bytes, of at most %d: %v", len(x.body), transport.Size(r), err)
+		}
+		if h := got.Records[0].Headers[0]; h.Key != string([]rune(name)) || !slices.Equal(h.Value, value) {
+			t.Errorf("the header is %q", h)
+		}
+	})
+}
+
+var sample = dispatcher.Delivery{ID: 1 << 20, Record: &dispatcher.Record{
+	Topic: "orders", Key: []byte("customer-123"), Value: []byte(`{"note":"` + strings.Repeat("x", 245) + `"}`),
+	Headers: []dispatcher.Header{{Key: "type", Value: []byte("order")}},
+}}
+
+func BenchmarkEncodeSingle(b *testing.B) {
+	transport := offline[*single](b, config.ModeSingle)
+	b.ReportAllocs()
+	for b.Loop() {
+		x := transport.encode(&sample)
+		x.wire = x.head.AppendBytes(x.wire[:0])
+		x.release()
+	}
+}
+
+func BenchmarkEncodeBatch(b *testing.B) {
+	transport, batch := offline[*batcher](b, config.ModeBatch), slices.Repeat([]dispatcher.Delivery{sample}, 500)
+	b.ReportAllocs()
+	for b.Loop() {
+		transport.encode(batch).release()
+	}
+}
