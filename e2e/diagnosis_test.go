@@ -58,17 +58,10 @@ func awaitDiagnosis(t *testing.T, codes string, sidecars ...*harness.Sidecar) (f
 	return first
 }
 
-func takes(d time.Duration) harness.Handler {
-	return func(r *harness.Record) harness.Answer {
-		r.Sleep(d)
-		return harness.Ack
-	}
-}
-
 func TestEachCauseOfLagIsNamed(t *testing.T) {
 	t.Parallel()
 	var oneWorker sync.Mutex
-	slow := takes(100 * time.Millisecond)
+	slow := taking(100 * time.Millisecond)
 	for name, c := range map[string]struct {
 		want, says string
 		app        harness.Handler
@@ -87,7 +80,7 @@ func TestEachCauseOfLagIsNamed(t *testing.T) {
 		"one worker": {"app_saturated", "saturated", func(r *harness.Record) harness.Answer {
 			oneWorker.Lock()
 			defer oneWorker.Unlock()
-			return takes(20 * time.Millisecond)(r)
+			return taking(20 * time.Millisecond)(r)
 		}, nil, nil},
 		"busy app":    {"app_saturated", "busy", always(harness.Status(503)), nil, nil},
 		"failing app": {"app_failing", "no database", always(harness.Retry("no database")), nil, nil},
@@ -177,7 +170,7 @@ func TestAStuckRecordIsNamedAndTheSuggestedCommandFreesItsKey(t *testing.T) {
 func TestAHealthyRunGetsNoDiagnosis(t *testing.T) {
 	t.Parallel()
 	s := harness.New(t, harness.Options{Partitions: 3})
-	s.App.Handle(takes(5 * time.Millisecond))
+	s.App.Handle(taking(5 * time.Millisecond))
 	s.Produce(harness.Keyed(500, 100)...) // a backlog to catch up on
 	sc := s.Start()
 	s.AwaitAcked(1)

@@ -43,7 +43,7 @@ func TestOneCommandReplaysTheLastHourOnceWhileAMemberJoins(t *testing.T) {
 	s.Kafka.AwaitNoLag(s.Group, s.Topic)
 	before := len(s.App.Deliveries())
 
-	s.App.Handle(takes(200 * time.Millisecond))
+	s.App.Handle(taking(200 * time.Millisecond))
 	seek := harness.Spawn(t, nil, "seek", "--config", sidecars[0].Config, "--to", "-1h")
 	seek.AwaitLog("Asking")
 	sidecars = append(sidecars, s.Start())
