@@ -55,7 +55,7 @@ func TestOneCommandReplaysTheLastHourOnceWhileAMemberJoins(t *testing.T) {
 
 	replays := map[string]int{}
 	for _, r := range s.App.Deliveries()[before:] {
-		replays[r.ID.String()]++
+		replays[r.String()]++
 	}
 	for i, id := range append(old, recent...) {
 		if want := min(1, i/len(old)); replays[id.String()] != want {

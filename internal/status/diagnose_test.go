@@ -115,7 +115,7 @@ func TestDiagnosisNamesTheCauseAndNothingElse(t *testing.T) {
 			if !slices.Equal(codes, strings.Fields(c.want)) {
 				t.Fatalf("got %+v, want %q", view.Diagnosis, c.want)
 			}
-			if text := (status.Report{Subscriptions: []status.View{view}}).Text(); !strings.Contains(text[strings.Index(text, "Diagnosis"):], c.says) {
+			if _, text, _ := strings.Cut(status.Report{Subscriptions: []status.View{view}}.Text(), "Diagnosis"); !strings.Contains(text, c.says) {
 				t.Errorf("the diagnosis does not mention %q:\n%s", c.says, text)
 			}
 		})

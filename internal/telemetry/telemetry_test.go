@@ -3,17 +3,21 @@ package telemetry
 import (
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"go.opentelemetry.io/otel/codes"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/status"
@@ -121,6 +125,38 @@ func TestOTLPIsOnOnlyWhenTheEnvironmentAsks(t *testing.T) {
 		}
 		if got != want {
 			t.Errorf("%s: got %q, want %q", variables, got, want)
+		}
+	}
+}
+
+func TestShutdownSendsWhatIsLeftToACollectorOverGRPC(t *testing.T) {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var called sync.Map
+	collector := grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
+		method, _ := grpc.MethodFromServerStream(stream)
+		called.Store(method, true)
+		return stream.SendMsg(&emptypb.Empty{})
+	}))
+	go collector.Serve(l) //nolint:errcheck // it ends with Stop
+	defer collector.Stop()
+
+	onlyEnv(t, "EXPORTER_OTLP_PROTOCOL=grpc", "EXPORTER_OTLP_ENDPOINT=http://"+l.Addr().String())
+	tel, err := Start(t.Context(), "test", slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	tel.Observe(func() []status.Subscription { return []status.Subscription{busySubscription()} })
+	_, end := tel.Tracer().StartDiversion("s", &dispatcher.Record{}, dispatcher.Diversion{Cause: dispatcher.Forwarded, Topic: "heavy"})
+	end()
+	if err := tel.Shutdown(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	for _, service := range []string{"trace.v1.TraceService", "metrics.v1.MetricsService"} {
+		if _, ok := called.Load("/opentelemetry.proto.collector." + service + "/Export"); !ok {
+			t.Errorf("%s was not called", service)
 		}
 	}
 }

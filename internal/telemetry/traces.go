@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -117,9 +118,9 @@ type headers []dispatcher.Header
 const maxTraceHeader = 512
 
 func (h headers) Get(key string) string {
-	for i := len(h) - 1; i >= 0; i-- {
-		if strings.EqualFold(h[i].Key, key) && len(h[i].Value) <= maxTraceHeader {
-			return string(h[i].Value)
+	for _, header := range slices.Backward(h) {
+		if strings.EqualFold(header.Key, key) && len(header.Value) <= maxTraceHeader {
+			return string(header.Value)
 		}
 	}
 	return ""
