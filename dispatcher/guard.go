@@ -15,6 +15,8 @@ const (
 	lastProbeWait  = 5 * time.Second
 	// A probe that finds no connection costs the app nothing, so those come more often.
 	lastConnectWait = 500 * time.Millisecond
+	// A busy answer costs the record nothing, and a row of them often means only a row of busy keys.
+	firstBusyWait = time.Millisecond
 )
 
 // guard tells a failing app from failing records, and paces the probes of one that is not healthy.
@@ -133,12 +135,16 @@ func (g *guard) failed(c *Call, s strike, first bool, v Verdict, undecided int, 
 
 // slowDown delays the next probe after one that failed.
 func (g *guard) slowDown(c *Call, v Verdict, now time.Duration) {
-	longest := lastProbeWait
-	if v.Kind == Unreachable {
+	shortest, longest := firstProbeWait, lastProbeWait
+	switch v.Kind {
+	case Unreachable:
 		longest = lastConnectWait
+	case Busy:
+		shortest = firstBusyWait
+	default:
 	}
 	p := g.pacer(c.fresh)
-	p.wait = min(max(2*p.wait, firstProbeWait), longest)
+	p.wait = min(max(2*p.wait, shortest), longest)
 	p.at = now + p.wait
 	g.againPace.at, g.againPace.wait = max(g.againPace.at, p.at), max(g.againPace.wait, p.wait)
 }

@@ -8,7 +8,7 @@ import (
 
 const (
 	firstWindow = 8
-	// Batches grow in this many calls side by side before there are more calls.
+	// Up to this many calls grow their batches side by side before there are more calls.
 	firstBatchCalls = 4
 	// What a 413 taught us is forgotten after this long, in case the app's limit was raised.
 	byteLimitLife = 5 * time.Minute
@@ -36,7 +36,8 @@ type limiter struct {
 func newLimiter(policy *Policy) limiter {
 	first, ceiling := firstWindow, policy.Concurrency.Max
 	if policy.Mode == config.ModeBatch {
-		first *= min(ceiling, firstBatchCalls)
+		// Two calls, so that one record that hangs does not stop the start.
+		first *= min(ceiling, 2)
 		ceiling *= policy.Batch.MaxRecords
 	}
 	window := float64(min(first, ceiling))
@@ -53,7 +54,8 @@ func (l *limiter) batch() int {
 	case config.ModeStream:
 		return l.policy.Batch.MaxRecords
 	}
-	return min(max(l.records()/min(l.policy.Concurrency.Max, firstBatchCalls), 1), l.policy.Batch.MaxRecords)
+	calls := min(l.policy.Concurrency.Max, firstBatchCalls, max(l.records()/firstWindow, 2))
+	return min(max(l.records()/calls, 1), l.policy.Batch.MaxRecords)
 }
 
 // slots is the limit on what concurrency.max counts.
