@@ -93,6 +93,22 @@ func TestASidecarSurvivesACoordinatorThatHasMoved(t *testing.T) {
 	sidecar.Stop()
 }
 
+func TestASidecarSurvivesACoordinatorThatIsAwayForLong(t *testing.T) {
+	t.Parallel()
+	s := harness.New(t, harness.Options{Kafka: testkafka.StartFake(t), Unchecked: true})
+	// librdkafka crashes when it finds the coordinator for an admin call that it has timed out meanwhile.
+	away := s.Kafka.Fake.Fault(kfake.Fault{
+		Keys: []kmsg.Key{kmsg.FindCoordinator}, Group: s.Group + ".pushka", Err: kerr.CoordinatorNotAvailable, Count: -1,
+	})
+	sidecar := s.Start()
+	s.Await("the sidecar to ask", func() bool { return away.Hits() > 0 })
+	time.Sleep(8 * time.Second) // the length of the fault
+	away.Remove()
+	s.Produce(harness.Keyed(10, 10)...)
+	s.Await("the records", func() bool { return s.App.Acked() == 10 || sidecar.Exited() })
+	sidecar.Stop()
+}
+
 func TestAFifthMemberOnFourPartitionsIsIdleAndSaysSo(t *testing.T) {
 	t.Parallel()
 	s := harness.New(t, harness.Options{Partitions: 4, Settings: []string{endlessSession}})
