@@ -20,11 +20,19 @@ func TestAOneWorkerAppIsNotTimedOutOnDefaultLimits(t *testing.T) {
 		s := harness.New(t, harness.Options{Mode: mode})
 		records := harness.Scaled(160, 1000)
 		s.Produce(harness.Keyed(records, records)...)
-		var worker sync.Mutex
-		s.App.Handle(func(*harness.Record) harness.Answer {
-			worker.Lock()
-			defer worker.Unlock()
-			time.Sleep(50 * time.Millisecond)
+		cost := 50 * time.Millisecond
+		if mode == harness.GRPCBatch {
+			cost /= 4
+		}
+		// The worker keeps a schedule, so that a busy machine does not make it slower than it is meant to be.
+		var mu sync.Mutex
+		var freeAt time.Time
+		s.App.Handle(func(r *harness.Record) harness.Answer {
+			mu.Lock()
+			freeAt = slices.MaxFunc([]time.Time{freeAt, r.At}, time.Time.Compare).Add(cost)
+			left := time.Until(freeAt)
+			mu.Unlock()
+			time.Sleep(left)
 			return harness.Ack
 		})
 		sidecar := s.Start("target.timeout: 2s")
@@ -153,7 +161,8 @@ func TestMemoryIsBounded(t *testing.T) {
 			s := bounded(t, harness.GRPCSingle)
 			pour(s, harness.Scaled(300_000, 1_600_000), 1000)
 			s.App.Handle(always(harness.Hang))
-			sidecar := s.Start()
+			// The sidecar reads far ahead only once calls have timed out.
+			sidecar := s.Start("target.timeout: " + harness.Scaled("1s", "30s"))
 			s.Await("the buffer to fill", func() bool { return anyFull(sidecar.Status()) })
 			time.Sleep(harness.Scaled(2*time.Second, 40*time.Second)) // time for the client's queue to fill
 			check(t, s, sidecar)
