@@ -3,12 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/pushka-sidecar/pushka/internal/control"
-	"github.com/pushka-sidecar/pushka/internal/group"
 	"github.com/pushka-sidecar/pushka/internal/render"
 )
 
@@ -21,10 +18,8 @@ type skipCmd struct {
 }
 
 func (c *skipCmd) Run(ctx context.Context) error {
-	cut := strings.LastIndex(c.Record, "/")
-	tp, labelErr := group.ParseLabel(c.Record[:max(cut, 0)])
-	offset, err := strconv.ParseUint(c.Record[cut+1:], 10, 63)
-	if labelErr != nil || err != nil || tp.Topic == "" {
+	tp, offset, ok := parsePosition(c.Record)
+	if !ok || tp.Topic == "" {
 		return usagef("%q is not a record; write it like orders/3/1042, as pushka status does", c.Record)
 	}
 	client, err := c.client()
@@ -33,7 +28,7 @@ func (c *skipCmd) Run(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
-	if err := client.Skip(ctx, control.Skip{Subscription: c.Subscription, TopicPartition: tp, Offset: int64(offset), Discard: c.Discard}); err != nil {
+	if err := client.Skip(ctx, control.Skip{Subscription: c.Subscription, TopicPartition: tp, Offset: offset, Discard: c.Discard}); err != nil {
 		if ctx.Err() != nil {
 			return fmt.Errorf("%w; the record may still be skipped, so see pushka status", err)
 		}
