@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"context"
 	"net/http"
 	"time"
 
@@ -44,14 +43,14 @@ type Record struct {
 	At       time.Time
 
 	deliveryID uint64
-	ctx        context.Context
+	ended      <-chan struct{}
 }
 
 // Sleep takes time over a record, unless the call ends first.
 func (r *Record) Sleep(d time.Duration) {
 	select {
 	case <-time.After(d):
-	case <-r.ctx.Done():
+	case <-r.ended:
 	}
 }
 
@@ -59,7 +58,7 @@ func (r *Record) Sleep(d time.Duration) {
 func (r *Record) Wait(released <-chan struct{}) {
 	select {
 	case <-released:
-	case <-r.ctx.Done():
+	case <-r.ended:
 	}
 }
 

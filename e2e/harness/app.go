@@ -150,7 +150,7 @@ func (s *server) begin(c call) (Handler, bool) {
 	a, owner, now := s.app, ownerOf(c.metadata), time.Now()
 	ids := make([]promise.ID, len(c.records))
 	for i, r := range c.records {
-		r.ctx, r.Subscription, r.Metadata, r.Owner, r.CallSize, r.At = c.ctx, c.subscription, c.metadata, owner, len(ids), now
+		r.ended, r.Subscription, r.Metadata, r.Owner, r.CallSize, r.At = c.ctx.Done(), c.subscription, c.metadata, owner, len(ids), now
 		ids[i] = r.ID
 	}
 	a.mu.Lock()
