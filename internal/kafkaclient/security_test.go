@@ -1,12 +1,17 @@
 package kafkaclient_test
 
 import (
+	"crypto/ecdsa"
+	"crypto/rand"
+	"crypto/x509"
 	"encoding/base64"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/url"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -54,6 +59,17 @@ func clientTLS(t *testing.T, ca *testsecure.Authority, own testsecure.Certificat
 	return &config.TLS{CAFile: ca.File, CertFile: testsecure.File(t, own.CertPEM), KeyFile: testsecure.File(t, own.KeyPEM)}
 }
 
+func encryptKey(t *testing.T, key string) string {
+	block, _ := pem.Decode([]byte(key))
+	parsed, err := x509.ParsePKCS8PrivateKey(block.Bytes)
+	must(t, err)
+	der, err := x509.MarshalECPrivateKey(parsed.(*ecdsa.PrivateKey))
+	must(t, err)
+	block, err = x509.EncryptPEMBlock(rand.Reader, "EC PRIVATE KEY", der, []byte(password), x509.PEMCipherAES256) //nolint:staticcheck // Go writes no other form
+	must(t, err)
+	return string(pem.EncodeToMemory(block))
+}
+
 func login(mechanism, password string) *config.SASL {
 	return &config.SASL{Mechanism: mechanism, Username: config.Secret{Text: "app"}, Password: config.Secret{Text: password}}
 }
@@ -70,6 +86,10 @@ func TestRightCredentialsGetInAndWrongOnesAreNamed(t *testing.T) {
 	sasl := testsecure.StartBroker(t, testsecure.Options{CA: ca, SASL: true, Fake: users}).Brokers
 	trust := &config.TLS{CAFile: ca.File}
 	bundle := &config.TLS{CAFile: testsecure.File(t, stranger.CertPEM+"# ----- ours\n"+ca.CertPEM)}
+	intermediate := ca.Intermediate()
+	chained, locked := intermediate.Issue("app", time.Hour), ca.Issue("app", time.Hour)
+	chained.CertPEM += intermediate.CertPEM
+	locked.KeyPEM = encryptKey(t, locked.KeyPEM)
 
 	cases := []struct {
 		name string
@@ -80,6 +100,8 @@ func TestRightCredentialsGetInAndWrongOnesAreNamed(t *testing.T) {
 		{"a bundle of CAs", config.Kafka{Brokers: tls, TLS: bundle}, ""},
 		{"no verification", config.Kafka{Brokers: tls, TLS: &config.TLS{InsecureSkipVerify: true}}, ""},
 		{"mutual TLS", config.Kafka{Brokers: mutual, TLS: clientTLS(t, ca, ca.Issue("app", time.Hour))}, ""},
+		{"a chain", config.Kafka{Brokers: mutual, TLS: clientTLS(t, ca, chained)}, ""},
+		{"an encrypted key", config.Kafka{Brokers: mutual, TLS: clientTLS(t, ca, locked), Properties: map[string]string{"ssl.key.password": password}}, ""},
 		{"PLAIN", config.Kafka{Brokers: sasl, TLS: trust, SASL: login(config.Plain, password)}, ""},
 		{"SCRAM-SHA-256", config.Kafka{Brokers: sasl, TLS: trust, SASL: login(config.ScramSHA256, password)}, ""},
 		{"SCRAM-SHA-512", config.Kafka{Brokers: sasl, TLS: trust, SASL: login(config.ScramSHA512, password)}, ""},
@@ -279,5 +301,22 @@ func TestMSKTokensAreSignedWithTheKeysOfTheMoment(t *testing.T) {
 	awaitPing(t, c)
 	if log.Count("X-Amz") > 0 {
 		t.Error("a token reached the log")
+	}
+}
+
+func TestTheManualsSnippetsAreValid(t *testing.T) {
+	page, err := os.ReadFile("../../docs/security.md")
+	must(t, err)
+	snippets := regexp.MustCompile("(?s)```yaml\n(kafka:.*?)```").FindAllSubmatch(page, -1)
+	if len(snippets) == 0 {
+		t.Fatal("the page has no snippets")
+	}
+	anyFile := []byte(testsecure.File(t, "x"))
+	for _, snippet := range snippets {
+		text := regexp.MustCompile(`/run/secrets/[\w./-]+`).ReplaceAllLiteral(snippet[1], anyFile)
+		text = append(text, "subscriptions: [{topics: [t], group: g, target: {url: 'http://127.0.0.1:1/'}}]\n"...)
+		if _, err := config.Parse("security.md", text); err != nil {
+			t.Error(err)
+		}
 	}
 }

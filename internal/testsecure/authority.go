@@ -35,13 +35,17 @@ type Certificate struct {
 // NewAuthority makes a CA that nothing trusts yet.
 func NewAuthority(t testing.TB) *Authority {
 	t.Helper()
-	a := &Authority{t: t}
-	a.Certificate = a.sign(&x509.Certificate{
+	return (&Authority{t: t}).Intermediate()
+}
+
+// Intermediate makes a CA whose certificate this one signs.
+func (a *Authority) Intermediate() *Authority {
+	a.t.Helper()
+	own := a.sign(&x509.Certificate{
 		Subject: pkix.Name{CommonName: "CA " + rand.Text()}, NotAfter: time.Now().Add(1000 * time.Hour),
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
 	})
-	a.File = File(t, a.CertPEM)
-	return a
+	return &Authority{Certificate: own, File: File(a.t, own.CertPEM), t: a.t}
 }
 
 // Issue returns a certificate for a client of this name, or for a server on 127.0.0.1.
