@@ -80,19 +80,33 @@ func Failures(results []Result) (first, count int) {
 type Producer struct {
 	cluster *kafkaclient.Cluster
 	clients *kafkaclient.Renewing[*kafka.Producer]
+	log     *slog.Logger
 	queued  atomic.Int64
+	// warnedAt is when a full queue was last logged, in Unix seconds.
+	warnedAt atomic.Int64
 }
 
 // New returns a producer that connects on first use. It outlives fatal errors and rotated credentials.
-func New(cluster *kafkaclient.Cluster, _ *slog.Logger) *Producer {
-	return &Producer{cluster: cluster, clients: cluster.Producers(defaults, report)}
+func New(cluster *kafkaclient.Cluster, log *slog.Logger) *Producer {
+	return &Producer{cluster: cluster, clients: cluster.Producers(defaults, report), log: log}
 }
 
 // Close fails the records that are not yet confirmed, and returns within a few seconds.
 func (p *Producer) Close() { p.clients.Close() }
 
 // Full reports whether records would be refused now.
-func (p *Producer) Full() bool { return p.queued.Load() >= queueLimit }
+func (p *Producer) Full() bool { return p.refuses(p.queued.Load()) }
+
+// refuses reports whether a queue of this size is full, and logs that once a minute.
+func (p *Producer) refuses(queued int64) bool {
+	if queued < queueLimit {
+		return false
+	}
+	if now, last := time.Now().Unix(), p.warnedAt.Load(); now-last >= 60 && p.warnedAt.CompareAndSwap(last, now) {
+		p.log.Warn("refusing writes to Kafka until the brokers have confirmed what is queued", "bytes", queued)
+	}
+	return true
+}
 
 // Send writes records and waits for the brokers' answer to each. If ctx ends first, the records stay
 // queued and may yet be written.
@@ -113,7 +127,7 @@ func (p *Producer) Start(records []Record) (*Pending, error) {
 	for i := range records {
 		size += int64(records[i].Size())
 	}
-	if p.queued.Add(size)-size >= queueLimit {
+	if p.refuses(p.queued.Add(size) - size) {
 		p.queued.Add(-size)
 		return nil, ErrFull
 	}

@@ -136,7 +136,7 @@ func TestAFullQueueRefusesAndRecovers(t *testing.T) {
 	t.Parallel()
 	k := testkafka.StartFake(t)
 	topic := k.Topic(1)
-	p, _ := open(t, config.Kafka{Brokers: k.Brokers, Properties: map[string]string{"delivery.timeout.ms": "0"}})
+	p, log := open(t, config.Kafka{Brokers: k.Brokers, Properties: map[string]string{"delivery.timeout.ms": "0"}})
 	outage := k.Fake.Fault(kfake.Fault{Keys: produceRequests, Err: kerr.NotEnoughReplicas, Count: -1})
 	var queued []*producer.Pending
 	for large := []producer.Record{{Topic: topic, Value: make([]byte, 8<<20)}}; ; {
@@ -148,6 +148,7 @@ func TestAFullQueueRefusesAndRecovers(t *testing.T) {
 			t.Fatalf("%v, with %d records of 8 MiB queued", err, len(queued))
 		}
 	}
+	log.Await("refusing writes")
 	outage.Remove()
 	for _, pending := range queued {
 		if results, err := pending.Wait(t.Context()); err != nil || results[0].Err != nil {
