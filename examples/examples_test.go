@@ -141,7 +141,10 @@ func givesEveryVerdict(t *testing.T, url, mode string) {
 func takesTheDemo(t *testing.T, url, mode string) {
 	demo := harness.Spawn(t, nil, "demo", "--target", url, "--mode", mode)
 	demo.AwaitLog(`^ +\d+s +[\d,]+ +[1-9][\d,]{2,} +[\d,]+ +[1-9]`) // A hundred delivered, and a dead letter.
-	demo.Stop()
+	demo.Signal(syscall.SIGINT)
+	if code := demo.Wait(); code != 0 {
+		t.Errorf("the demo exited with %d", code)
+	}
 }
 
 // Each gRPC library has words of its own for a message over its limit, and the transport has to know them.
