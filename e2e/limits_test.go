@@ -74,7 +74,7 @@ func anyFull(view status.View) bool {
 func TestAStuckKeyThatFillsItsPartitionLeavesOtherPartitionsFlowing(t *testing.T) {
 	t.Parallel()
 	s := harness.New(t, harness.Options{Partitions: 2})
-	clog, flow := padded(3000, 1, 1000), padded(3000, 50, 1000)
+	clog, flow := padded(300, 1, 10_000), padded(300, 50, 10_000)
 	for i := range clog {
 		clog[i].Partition, flow[i].Partition = 0, 1
 	}
