@@ -16,6 +16,12 @@ const (
 	// patience is how long an admin call waits for the cluster to settle, as after a broker's restart.
 	patience   = 30 * time.Second
 	retryPause = 200 * time.Millisecond
+
+	// librdkafka 2.14.1 crashes if it finds the coordinator for a call that it has timed out meanwhile. So
+	// its own timeout is set to the maximum, and a client with a call that we gave up is closed long before:
+	// after abandonedLife, which is enough to set up a connection, or to learn why that fails.
+	libraryTimeoutMs = 300_000
+	abandonedLife    = 15 * time.Second
 )
 
 var errTimedOut error = kafka.NewError(kafka.ErrTimedOut, "timed out", false)
@@ -23,9 +29,10 @@ var errTimedOut error = kafka.NewError(kafka.ErrTimedOut, "timed out", false)
 // openAdmin derives the admin client from a producer, or once there is a group from a consumer that never
 // subscribes. A standalone one would never serve its event queue, which grows with each error.
 func (c *Cluster) openAdmin(spend func()) (*kafka.AdminClient, upkeep, error) {
+	required := kafka.ConfigMap{"socket.timeout.ms": libraryTimeoutMs}
 	group := c.adminGroup.Load()
 	if group == nil {
-		producer, care, err := c.openProducer(nil, nil, spend)
+		producer, care, err := c.openProducer(merge(nil, producerProperties(nil, c.properties), required), nil, spend)
 		if err != nil {
 			return nil, care, err
 		}
@@ -34,7 +41,7 @@ func (c *Cluster) openAdmin(spend func()) (*kafka.AdminClient, upkeep, error) {
 	}
 	// None of the user's tuning applies, least of all a static membership.
 	tuning := slices.Concat(consumerOnly, producerOnly, []string{"message.max.bytes", "receive.message.max.bytes"})
-	properties := layered(tuning, nil, c.properties, nil)
+	properties := layered(tuning, nil, c.properties, required)
 	properties["group.id"], properties["enable.auto.commit"] = *group, false
 	consumer, err := c.newConsumer(properties)
 	if err != nil {
@@ -71,7 +78,7 @@ func (c *Cluster) adoptGroup(group string) {
 
 // Call runs an admin call that is safe to repeat, and repeats it while the cluster is merely
 // unsettled. It returns as soon as ctx ends, even if call does not, and explains its error.
-// To read a group's offsets, use Committed.
+// A call about a group must set no request timeout; and to read a group's offsets, use Committed.
 func Call[T any](ctx context.Context, c *Cluster, call func(context.Context, *kafka.AdminClient) (T, error)) (T, error) {
 	deadline := time.Now().Add(patience)
 	for {
@@ -134,6 +141,7 @@ func attempt[T any](ctx context.Context, c *Cluster, call func(context.Context, 
 		}
 	case <-ctx.Done():
 	}
+	time.AfterFunc(abandonedLife, admin.spend)
 	if errors.Is(context.Cause(ctx), errTimedOut) {
 		return none, errTimedOut
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -22,6 +23,7 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/kafkaclient/clienttest"
 	"github.com/pushka-sidecar/pushka/internal/testkafka"
+	"github.com/pushka-sidecar/pushka/internal/testsecure"
 )
 
 type offsets = map[kafkaclient.TP]int64
@@ -144,6 +146,38 @@ func TestGroupCallsFollowACoordinatorThatMoves(t *testing.T) {
 			t.Fatalf("got %v, %v; want offset %d", got, err, offset)
 		}
 		move()
+	}
+}
+
+func TestGroupCallsThatWereGivenUpDoNoHarmLater(t *testing.T) {
+	t.Parallel()
+	b := testsecure.StartBroker(t, testsecure.Options{})
+	commits := map[kafkaclient.TP]kafkaclient.Commit{{Topic: b.Topic(1)}: {Offset: 1}}
+	cfg := config.Kafka{Brokers: b.Brokers, Properties: map[string]string{"socket.timeout.ms": "1000"}}
+	survivor, _ := clienttest.Open(t, cfg)
+	closed, _ := clienttest.Open(t, cfg)
+	away := b.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.FindCoordinator}, Err: kerr.CoordinatorNotAvailable, Count: -1})
+
+	// This outlasts one attempt, and the timeout that the user asked librdkafka for.
+	ctx, cancel := context.WithTimeout(t.Context(), 6*time.Second)
+	defer cancel()
+	var calls sync.WaitGroup
+	for _, c := range []*kafkaclient.Cluster{survivor, closed} {
+		calls.Go(func() { _, _ = c.Committed(ctx, "g", nil) })
+		calls.Go(func() { _ = c.Commit(ctx, "g", commits) })
+		calls.Go(func() {
+			_, _ = kafkaclient.Call(ctx, c, func(ctx context.Context, admin *kafka.AdminClient) (kafka.DescribeConsumerGroupsResult, error) {
+				return admin.DescribeConsumerGroups(ctx, []string{"g"})
+			})
+		})
+	}
+	calls.Wait()
+	closed.Close()
+	away.Remove()
+	b.Disconnect() // librdkafka takes up its queued calls when a connection changes
+	must(t, survivor.Commit(t.Context(), "g", commits))
+	if got, err := survivor.Committed(t.Context(), "g", nil); err != nil || !maps.Equal(got, commits) {
+		t.Errorf("got %v, %v", got, err)
 	}
 }
 

@@ -11,12 +11,17 @@ import (
 
 // Earliest returns the offset at which each partition's log starts.
 func (c *Cluster) Earliest(ctx context.Context, partitions []TP) (map[TP]int64, error) {
-	return c.listOffsets(ctx, partitions, kafka.EarliestOffsetSpec)
+	return c.listOffsets(ctx, partitions, kafka.EarliestOffsetSpec, kafka.IsolationLevelReadCommitted)
 }
 
 // Latest returns the end of each partition, as a reader of committed records sees it.
 func (c *Cluster) Latest(ctx context.Context, partitions []TP) (map[TP]int64, error) {
-	return c.listOffsets(ctx, partitions, kafka.LatestOffsetSpec)
+	return c.listOffsets(ctx, partitions, kafka.LatestOffsetSpec, kafka.IsolationLevelReadCommitted)
+}
+
+// Ends returns the end of each partition as Kafka's own tools show it: past the records of open transactions.
+func (c *Cluster) Ends(ctx context.Context, partitions []TP) (map[TP]int64, error) {
+	return c.listOffsets(ctx, partitions, kafka.LatestOffsetSpec, kafka.IsolationLevelReadUncommitted)
 }
 
 // At returns each partition's first offset stamped t or later, and its end where there is none.
@@ -27,7 +32,7 @@ func (c *Cluster) At(ctx context.Context, partitions []TP, t time.Time) (map[TP]
 		return nil, err
 	}
 	// Negative times have special meanings to Kafka.
-	found, err := c.listOffsets(ctx, partitions, kafka.NewOffsetSpecForTimestamp(max(t.UnixMilli(), 0)))
+	found, err := c.listOffsets(ctx, partitions, kafka.NewOffsetSpecForTimestamp(max(t.UnixMilli(), 0)), kafka.IsolationLevelReadCommitted)
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +44,7 @@ func (c *Cluster) At(ctx context.Context, partitions []TP, t time.Time) (map[TP]
 	return offsets, nil
 }
 
-func (c *Cluster) listOffsets(ctx context.Context, partitions []TP, spec kafka.OffsetSpec) (map[TP]int64, error) {
+func (c *Cluster) listOffsets(ctx context.Context, partitions []TP, spec kafka.OffsetSpec, isolation kafka.IsolationLevel) (map[TP]int64, error) {
 	if len(partitions) == 0 {
 		return map[TP]int64{}, nil
 	}
@@ -48,8 +53,7 @@ func (c *Cluster) listOffsets(ctx context.Context, partitions []TP, spec kafka.O
 		request[p] = spec
 	}
 	return Call(ctx, c, func(ctx context.Context, admin *kafka.AdminClient) (map[TP]int64, error) {
-		result, err := admin.ListOffsets(ctx, request,
-			kafka.SetAdminIsolationLevel(kafka.IsolationLevelReadCommitted), kafka.SetAdminRequestTimeout(attemptTimeout))
+		result, err := admin.ListOffsets(ctx, request, kafka.SetAdminIsolationLevel(isolation), kafka.SetAdminRequestTimeout(attemptTimeout))
 		if err != nil {
 			return nil, err
 		}
@@ -85,7 +89,7 @@ func (c *Cluster) Committed(ctx context.Context, group string, partitions []TP) 
 	c.adoptGroup(group)
 	request := []kafka.ConsumerGroupTopicPartitions{{Group: group, Partitions: Partitions(partitions)}}
 	found, err := Call(ctx, c, func(ctx context.Context, admin *kafka.AdminClient) ([]kafka.TopicPartition, error) {
-		result, err := admin.ListConsumerGroupOffsets(ctx, request, kafka.SetAdminRequestTimeout(attemptTimeout))
+		result, err := admin.ListConsumerGroupOffsets(ctx, request)
 		return groupResult(result.ConsumerGroupsTopicPartitions, err)
 	})
 	// Some brokers answer so for a group that has never committed.
@@ -122,7 +126,7 @@ func (c *Cluster) Commit(ctx context.Context, group string, commits map[TP]Commi
 		})
 	}
 	_, err := Call(ctx, c, func(ctx context.Context, admin *kafka.AdminClient) ([]kafka.TopicPartition, error) {
-		result, err := admin.AlterConsumerGroupOffsets(ctx, request, kafka.SetAdminRequestTimeout(attemptTimeout))
+		result, err := admin.AlterConsumerGroupOffsets(ctx, request)
 		return groupResult(result.ConsumerGroupsTopicPartitions, err)
 	})
 	if err != nil {

@@ -11,11 +11,12 @@ import (
 // reports go to report, which must not block. The user's properties override defaults, except for
 // enable.idempotence and partitioner.
 func (c *Cluster) Producers(defaults kafka.ConfigMap, report func(*kafka.Message)) *Renewing[*kafka.Producer] {
-	return newRenewing(func(spend func()) (*kafka.Producer, upkeep, error) { return c.openProducer(defaults, report, spend) })
+	return newRenewing(func(spend func()) (*kafka.Producer, upkeep, error) {
+		return c.openProducer(producerProperties(defaults, c.properties), report, spend)
+	})
 }
 
-func (c *Cluster) openProducer(defaults kafka.ConfigMap, report func(*kafka.Message), spend func()) (*kafka.Producer, upkeep, error) {
-	properties := producerProperties(defaults, c.properties)
+func (c *Cluster) openProducer(properties kafka.ConfigMap, report func(*kafka.Message), spend func()) (*kafka.Producer, upkeep, error) {
 	stale := c.connect(properties)
 	producer, err := kafka.NewProducer(&properties)
 	if err != nil {
