@@ -3,7 +3,6 @@ package group
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -47,7 +46,7 @@ func (g *Group) Lag(ctx context.Context) (*Lag, error) {
 	if err != nil {
 		return nil, err
 	}
-	ends, err := g.ends(ctx, partitions)
+	ends, err := g.cluster.Ends(ctx, partitions)
 	if err != nil {
 		return nil, err
 	}
@@ -86,32 +85,6 @@ func (g *Group) Lag(ctx context.Context) (*Lag, error) {
 func memberName(m kafka.MemberDescription) string {
 	unique := strings.TrimPrefix(m.ConsumerID, m.ClientID+"-")
 	return cmp.Or(m.GroupInstanceID, m.ClientID+"-"+unique[:min(len(unique), 8)]) + "@" + strings.TrimPrefix(m.Host, "/")
-}
-
-// ends returns the high watermarks. Unlike the cluster's Latest, and like Kafka's own tool, it counts
-// the records of open transactions.
-func (g *Group) ends(ctx context.Context, partitions []TP) (map[TP]int64, error) {
-	ends := map[TP]int64{}
-	if len(partitions) == 0 {
-		return ends, nil
-	}
-	request := map[kafka.TopicPartition]kafka.OffsetSpec{}
-	for _, p := range kafkaclient.Partitions(partitions) {
-		request[p] = kafka.LatestOffsetSpec
-	}
-	infos, err := kafkaclient.Call(ctx, g.cluster, func(ctx context.Context, admin *kafka.AdminClient) (map[kafka.TopicPartition]kafka.ListOffsetsResultInfo, error) {
-		result, err := admin.ListOffsets(ctx, request, kafka.SetAdminIsolationLevel(kafka.IsolationLevelReadUncommitted))
-		for p, info := range result.ResultInfos {
-			if info.Error.Code() != kafka.ErrNoError {
-				return nil, fmt.Errorf("finding the end of %s: %w", Label(kafkaclient.Name(p)), info.Error)
-			}
-		}
-		return result.ResultInfos, err
-	})
-	for p, info := range infos {
-		ends[kafkaclient.Name(p)] = int64(info.Offset)
-	}
-	return ends, err
 }
 
 // agePatience bounds the wait for records whose ages are wanted.
