@@ -58,15 +58,16 @@ func (t *batcher) Send(ctx context.Context, req *dispatcher.Request, _ dispatche
 func (t *batcher) encode(deliveries []dispatcher.Delivery) *exchange {
 	x := t.begin(fasthttp.MethodPost, t.link.Path)
 	x.head.SetContentType(jsonType)
-	b := append(x.scratch[:0], t.opening...)
+	b := x.scratch[:0]
+	b = append(b, t.opening...)
 	for i := range deliveries {
 		if i > 0 {
 			b = append(b, ',')
 		}
 		b = appendRecord(b, &deliveries[i])
 	}
-	x.scratch = append(b, "]}"...)
-	x.body, x.limit = x.scratch, maxAnswer
+	b = append(b, "]}"...)
+	x.scratch, x.body, x.limit = b, b, maxAnswer
 	return x
 }
 

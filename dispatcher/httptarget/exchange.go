@@ -147,7 +147,7 @@ func (x *exchange) read(r *bufio.Reader) (progress, error) {
 		x.answer = slices.Grow(x.answer, 512)
 		n, err := body.Read(x.answer[len(x.answer):min(cap(x.answer), limit+1)])
 		x.answer = x.answer[:len(x.answer)+n]
-		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a body cut short.
+		if err == io.EOF { // A wrapped EOF is a body cut short.
 			return answered, nil
 		}
 		if err != nil {

@@ -205,9 +205,9 @@ func (a *app) take(ctx context.Context, c *call) (with answer, ok bool) {
 	return with, !with.crash && !with.hang
 }
 
-func (a *app) counts() (calls, conns int) {
-	a.locked(func() { calls, conns = len(a.calls), len(a.conns) })
-	return calls, conns
+func (a *app) callCount() (calls int) {
+	a.locked(func() { calls = len(a.calls) })
+	return calls
 }
 
 func (a *app) last() (c *call) {

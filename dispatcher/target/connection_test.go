@@ -27,7 +27,7 @@ func TestAnAbsentAppIsUnreachableUntilItReturns(t *testing.T) {
 			t.Errorf("Check says %v; want the address and not the query", err)
 		}
 		a.start()
-		a.await(dispatcher.Ack)
+		a.awaitAck()
 		if err := a.transport().Check(t.Context()); err != nil {
 			t.Error(err)
 		}
@@ -37,11 +37,11 @@ func TestAnAbsentAppIsUnreachableUntilItReturns(t *testing.T) {
 func TestACrashDuringACallIsBroken(t *testing.T) {
 	inWays(t, "", func(t *testing.T, a *app) {
 		a.gives(answer{crash: true}, dispatcher.Broken)
-		if calls, _ := a.counts(); calls != 1 {
+		if calls := a.callCount(); calls != 1 {
 			t.Errorf("a call on a fresh connection was made %d times", calls)
 		}
 		a.always(answer{})
-		a.await(dispatcher.Ack)
+		a.awaitAck()
 		a.gives(answer{crash: true}, dispatcher.Broken)
 	})
 }

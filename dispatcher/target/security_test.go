@@ -25,7 +25,7 @@ func TestHeadersAndARotatedTokenReachTheAppButNoReason(t *testing.T) {
 		testsecure.Rewrite(t, a.sub.Target.Token.File, "second-token")
 		testkafka.Eventually(t, func() error {
 			a.breakConnections() // A stream has the metadata with which it was opened.
-			a.await(dispatcher.Ack)
+			a.awaitAck()
 			if token := a.last().metadata.Get("Authorization"); token != "Bearer second-token" {
 				return fmt.Errorf("the token is %q", token)
 			}
@@ -76,7 +76,7 @@ func TestRotatedCertificatesArePickedUp(t *testing.T) {
 		a.deliver(plain())
 		a.newAuthority()
 		a.breakConnections()
-		a.await(dispatcher.Ack)
+		a.awaitAck()
 	})
 }
 

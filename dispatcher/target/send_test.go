@@ -96,23 +96,22 @@ func (a *app) want(got dispatcher.Verdict, kind dispatcher.Kind, words ...string
 	}
 }
 
-// await repeats a call until its verdict is of this kind.
-func (a *app) await(kind dispatcher.Kind) (got dispatcher.Verdict) {
+// awaitAck repeats a call until it is acked.
+func (a *app) awaitAck() {
 	a.t.Helper()
 	testkafka.Eventually(a.t, func() error {
-		if got = a.send(plain()); got.Kind != kind {
-			return fmt.Errorf("the verdict is %+v, want %v", got, kind)
+		if got := a.send(plain()); got.Kind != dispatcher.Ack {
+			return fmt.Errorf("the verdict is %+v", got)
 		}
 		return nil
 	})
-	return got
 }
 
 // awaitCalls waits until the app has had n calls.
 func (a *app) awaitCalls(n int) {
 	a.t.Helper()
 	testkafka.Eventually(a.t, func() error {
-		if calls, _ := a.counts(); calls < n {
+		if calls := a.callCount(); calls < n {
 			return fmt.Errorf("the app has had %d calls, want %d", calls, n)
 		}
 		return nil

@@ -58,7 +58,7 @@ func TestAnAppCanAckRetryRejectAndAskForTime(t *testing.T) {
 		if got := a.gives(answer{failure: &pushkav1.Failure{RetryAfter: wait}}, dispatcher.Busy); got.RetryAfter != wait.AsDuration() {
 			t.Errorf("the wait is %v, want 7s", got.RetryAfter)
 		}
-		if calls, _ := a.counts(); calls != 5 {
+		if calls := a.callCount(); calls != 5 {
 			t.Errorf("the app had %d calls for 5 sent", calls)
 		}
 	})
@@ -113,7 +113,7 @@ func TestEveryHTTPStatusHasItsVerdict(t *testing.T) {
 				a.gives(reply(status, "", "Pushka-Permanent", "True"), dispatcher.Permanent)
 			}
 		}
-		a.gives(reply(404, strings.Repeat("page ", 1000)), dispatcher.Misrouted, "404", "takes a POST at", a.address)
+		a.gives(reply(404, "/records?key=in-the-query"+strings.Repeat(" page", 1000)), dispatcher.Misrouted, "404", "takes a POST at", a.address)
 	})
 }
 

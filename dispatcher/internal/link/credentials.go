@@ -48,7 +48,8 @@ func loadCredentials(target config.Target, previous *Credentials) (*Credentials,
 	} else if slices.Equal(previous.Headers, headers) {
 		return previous, nil
 	}
-	return &Credentials{Headers: headers, hider: newHider(slices.Concat(headers, previous.Headers))}, nil
+	_, query, _ := strings.Cut(target.URL, "?")
+	return &Credentials{Headers: headers, hider: newHider(slices.Concat(headers, previous.Headers), query)}, nil
 }
 
 func readHeader(secret config.Secret) (string, error) {
@@ -64,14 +65,16 @@ func readHeader(secret config.Secret) (string, error) {
 	return value, nil
 }
 
-func newHider(headers []Header) *strings.Replacer {
-	var secrets, pairs []string
+// newHider also hides the URL's query, which error pages like to quote and which may hold a key.
+func newHider(headers []Header, query string) *strings.Replacer {
+	secrets := []string{query}
 	for _, h := range headers {
 		// An app may quote "Bearer abc" whole, or only what follows the scheme.
 		secrets = append(secrets, h.Value, h.Value[strings.LastIndexByte(h.Value, ' ')+1:])
 	}
 	// Longest first, for one secret may begin with another.
 	slices.SortFunc(secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	var pairs []string
 	for _, secret := range secrets {
 		if len(secret) >= minSecret {
 			pairs = append(pairs, secret, config.Secret{}.String())
