@@ -164,7 +164,10 @@ func refusesFiveMegabytes(t *testing.T, url, mode string) {
 
 func TestBatchesShrinkToExpressDefaultBodyLimit(t *testing.T) {
 	t.Parallel()
-	url, records := express.start(t), orders(5000)
+	url, records := express.start(t), orders(400)
+	for _, r := range records { // Four of these pass the limit, however slowly batches grow.
+		r.Value = append(r.Value, bytes.Repeat([]byte(" "), 20_000)...)
+	}
 	verdicts, letters := deliver(t, records, "target.url: "+url, "target.mode: batch")
 	if verdicts["ack"] != uint64(len(records)) || verdicts["oversize"] == 0 || len(letters) != 0 {
 		t.Errorf("verdicts are %v with %d dead letters; want the limit met, and every record acked", verdicts, len(letters))
