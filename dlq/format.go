@@ -5,6 +5,7 @@ package dlq
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -132,9 +133,9 @@ type fields struct {
 }
 
 func (f *fields) find(name string) (string, bool) {
-	for i := len(f.headers) - 1; i >= 0; i-- {
-		if f.headers[i].Key == name {
-			return string(f.headers[i].Value), true
+	for _, h := range slices.Backward(f.headers) {
+		if h.Key == name {
+			return string(h.Value), true
 		}
 	}
 	return "", false

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -68,8 +69,8 @@ type Result struct {
 
 // Failures returns the index of the first result that failed, and how many did.
 func Failures(results []Result) (first, count int) {
-	for i := len(results) - 1; i >= 0; i-- {
-		if results[i].Err != nil {
+	for i, result := range slices.Backward(results) {
+		if result.Err != nil {
 			first, count = i, count+1
 		}
 	}

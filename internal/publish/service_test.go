@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -47,17 +46,24 @@ func newRig(t testing.TB, k *testkafka.Cluster) *rig {
 	t.Cleanup(r.producer.Close)
 	service := publish.New(r.producer, config.Publish{Topics: []string{r.topic, "absent"}, MaxRequest: maxRequest})
 
-	web := httptest.NewServer(service)
+	// Both protocols share a port, as on the control address.
+	rpc := grpc.NewServer()
+	service.Register(rpc)
+	web := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if request.ProtoMajor == 2 {
+			rpc.ServeHTTP(w, request)
+		} else {
+			service.ServeHTTP(w, request)
+		}
+	}))
+	web.Config.Protocols = new(http.Protocols)
+	web.Config.Protocols.SetHTTP1(true)
+	web.Config.Protocols.SetUnencryptedHTTP2(true)
+	web.Start()
 	t.Cleanup(web.Close)
 	r.url = web.URL + "/v1/publish/"
 
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	r.must(err)
-	server := grpc.NewServer()
-	service.Register(server)
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(server.Stop)
-	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conn, err := grpc.NewClient(web.Listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	r.must(err)
 	t.Cleanup(func() { conn.Close() })
 	r.grpc = pushkav1.NewPublisherServiceClient(conn)
@@ -111,11 +117,11 @@ func (r *rig) holds(want ...string) []*kgo.Record {
 	var got []string
 	records := r.kafka.Consume(r.topic)
 	for _, record := range records {
-		line := show(record.Key) + " " + show(record.Value)
+		words := []string{show(record.Key), show(record.Value)}
 		for _, h := range record.Headers {
-			line += " " + h.Key + "=" + show(h.Value)
+			words = append(words, h.Key+"="+show(h.Value))
 		}
-		got = append(got, line)
+		got = append(got, strings.Join(words, " "))
 	}
 	if fmt.Sprintf("%q", got) != fmt.Sprintf("%q", want) {
 		r.t.Fatalf("the topic has\n%q, want\n%q", got, want)
