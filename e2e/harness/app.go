@@ -125,10 +125,11 @@ type call struct {
 }
 
 // serve runs the handler over a call. It returns an answer for each record, and the one that ends the
-// call in their place, if there is any. Hang and Crash have been carried out by then.
+// call in their place, if there is any. Hang and Crash return only once the caller is gone, so nothing is sent.
 func (s *server) serve(c call) (answers []Answer, whole Answer) {
 	handler, ok := s.begin(c)
 	if !ok {
+		<-c.ctx.Done()
 		return nil, Crash
 	}
 	answers = make([]Answer, len(c.records))
@@ -140,7 +141,7 @@ func (s *server) serve(c call) (answers []Answer, whole Answer) {
 	if whole.kind == crash {
 		s.app.restart(s)
 	}
-	if whole = s.end(c, answers, whole); whole.kind == hang {
+	if whole = s.end(c, answers, whole); whole.kind == hang || whole.kind == crash {
 		<-c.ctx.Done()
 	}
 	return answers, whole

@@ -19,8 +19,11 @@ func (s *Scene) Feed(perSecond, keys int) (produced *atomic.Int64, stop func()) 
 	produced = new(atomic.Int64)
 	var feeder sync.WaitGroup
 	feeder.Go(func() {
+		began := time.Now()
 		for tick := time.Tick(time.Second / ticksPerSecond); ctx.Err() == nil; <-tick {
-			records := keyed(int(produced.Load()), max(perSecond/ticksPerSecond, 1), keys)
+			// After a stall it catches up, a second's worth at a time.
+			next, due := int(produced.Load()), int(time.Since(began).Seconds()*float64(perSecond))
+			records := keyed(next, min(due-next, perSecond), keys)
 			if err := testkafka.Produce(client, s.Topic, records...); err != nil {
 				s.t.Errorf("feeding %s: %v", s.Topic, err)
 				return
