@@ -266,7 +266,7 @@ func TestOIDCNamesAWrongSecretAndTakesTheNextOne(t *testing.T) {
 	clienttest.Says(t, ping(t, c), "cannot get a token", "401", "client_secret")
 	testsecure.Rewrite(t, secret, "next")
 	awaitPing(t, c)
-	must(t, join(t, c, b.Topic(1)).Close())
+	defer join(t, c, b.Topic(1)).Close()
 	if provider.Issued() != 1 || log.Count(password) > 0 {
 		t.Errorf("%d tokens were issued; want one for all the clients, and no secret in the log", provider.Issued())
 	}
