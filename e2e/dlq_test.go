@@ -127,7 +127,11 @@ func TestRedriveGivesTheAppTheOriginalAndKeepsWhatFailsAgain(t *testing.T) {
 
 func TestManyInterleavedLettersAreRedrivenOnceAcrossFilters(t *testing.T) {
 	s, in := inboxScene(t, harness.Options{Mode: harness.GRPCBatch})
-	const n, keys = 100_000, 1001
+	const keys = 1001
+	n := 100_000
+	if harness.Race() {
+		n /= 10
+	}
 	storeLetters(s, 3, n, keys)
 	config := s.Config()
 
