@@ -1,6 +1,9 @@
 package dispatcher
 
-import "context"
+import (
+	"context"
+	"fmt"
+)
 
 // Transport carries calls to the app. It is safe for concurrent use, and never retries a call that
 // the app may have answered.
@@ -67,6 +70,9 @@ type TopicPartition struct {
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
 }
+
+// String writes the partition as commands take it: TOPIC/PARTITION.
+func (tp TopicPartition) String() string { return fmt.Sprintf("%s/%d", tp.Topic, tp.Partition) }
 
 // Rebalance lists the partitions that a member gained or gave up.
 type Rebalance struct {

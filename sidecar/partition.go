@@ -1,7 +1,6 @@
 package sidecar
 
 import (
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -150,8 +149,6 @@ func located(tp dispatcher.TopicPartition, offset int64, epoch int32) kafka.Topi
 	return located
 }
 
-func label(tp dispatcher.TopicPartition) string { return fmt.Sprintf("%s/%d", tp.Topic, tp.Partition) }
-
 // each maps partitions to one of their aspects.
 func each[T any](parts []*partition, aspect func(*partition) T) []T {
 	all := make([]T, len(parts))
@@ -163,4 +160,4 @@ func each[T any](parts []*partition, aspect func(*partition) T) []T {
 
 func nameOf(p *partition) dispatcher.TopicPartition { return p.name }
 func lanesOf(p *partition) *dispatcher.Partition    { return p.lanes }
-func labelOf(p *partition) string                   { return label(p.name) }
+func labelOf(p *partition) string                   { return p.name.String() }

@@ -149,7 +149,7 @@ func (m *member) reach(p *partition, offset int64) bool {
 		if gap := min(start, offset) - p.next; err == nil && gap > 0 {
 			m.expired.Add(uint64(gap))
 			m.log.Error("retention removed records before the group read them; going on from the oldest that is left",
-				"partition", label(p.name), "from", p.next, "to", p.next+gap, "offsets", gap)
+				"partition", p.name.String(), "from", p.next, "to", p.next+gap, "offsets", gap)
 		}
 	}
 	return true

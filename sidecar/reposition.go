@@ -73,7 +73,7 @@ func (m *member) watchRequests(ctx context.Context) {
 			from, _ := p.position()
 			request := pending[p.name]
 			if to := follow(from, request); m.replace(p, to) && to.Request != from.Request {
-				m.log.Info("following an operator's request", "partition", label(p.name),
+				m.log.Info("following an operator's request", "partition", p.name.String(),
 					"seek", request.Seek, "from", from.Base, "to", to.Base, "paused", to.Paused)
 			}
 		}
@@ -90,7 +90,7 @@ func (m *member) rewind(p *partition, offset int64, topic uint32) {
 	}
 	to.Topic = topic
 	if m.replace(p, to) {
-		m.log.Warn(line, "partition", label(p.name), "from", p.next, "to", to.Base)
+		m.log.Warn(line, "partition", p.name.String(), "from", p.next, "to", to.Base)
 	}
 }
 

@@ -135,20 +135,20 @@ func (s *Sidecar) Skip(ctx context.Context, name string, tp dispatcher.TopicPart
 	for _, sub := range s.subs {
 		if p := sub.partition(tp); p != nil && (name == "" || name == sub.cfg.Name) {
 			if owner != nil {
-				return fmt.Errorf("subscriptions %s and %s both have %s; pick one with --subscription", owner.cfg.Name, sub.cfg.Name, label(tp))
+				return fmt.Errorf("subscriptions %s and %s both have %s; pick one with --subscription", owner.cfg.Name, sub.cfg.Name, tp)
 			}
 			owner, part = sub, p
 		}
 	}
 	if owner == nil {
-		return fmt.Errorf("this sidecar does not own %s; pushka lag shows which does", label(tp))
+		return fmt.Errorf("this sidecar does not own %s; pushka lag shows which does", tp)
 	}
 	err := owner.dispatcher.Skip(ctx, part.lanes, offset, discard)
 	if errors.Is(err, dispatcher.ErrNotHeld) {
-		return fmt.Errorf("%s/%d: %w: it is finished already, or not fetched yet; pushka status lists the stuck ones", label(tp), offset, err)
+		return fmt.Errorf("%s/%d: %w: it is finished already, or not fetched yet; pushka status lists the stuck ones", tp, offset, err)
 	}
 	if err == nil {
-		owner.log.Warn("an operator skipped a record", "record", fmt.Sprintf("%s/%d", label(tp), offset), "discarded", discard)
+		owner.log.Warn("an operator skipped a record", "record", fmt.Sprintf("%s/%d", tp, offset), "discarded", discard)
 	}
 	return err
 }

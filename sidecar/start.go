@@ -169,7 +169,7 @@ func (m *member) resume(topic kafkaclient.Topic, tp dispatcher.TopicPartition, c
 		from.epoch = commit.Epoch
 	}
 	if recreated(from.Topic, fingerprint(topic)) {
-		m.log.Warn(recreatedLine, "partition", label(tp))
+		m.log.Warn(recreatedLine, "partition", tp.String())
 		from = from.movedTo(0)
 	}
 	from.Topic = fingerprint(topic)

@@ -168,7 +168,7 @@ func (a *applier) giveUp(ctx context.Context, trouble error) error {
 	}
 	labels := make([]string, len(open))
 	for i, tp := range open {
-		labels[i] = Label(tp)
+		labels[i] = tp.String()
 	}
 	return fmt.Errorf("%d of %s did not follow (%s): %w. %s",
 		len(open), render.Plural(len(a.plan.Steps), "partition"), render.Cut(strings.Join(labels, ", "), 300), trouble, fate)

@@ -165,7 +165,7 @@ func TestARequestThatIsGivenUpCannotFireLater(t *testing.T) {
 	done := s.start(ctx, s.plan(seek(t, "earliest")), time.Hour)
 	s.awaitSeekRequest()
 	interrupt()
-	if err := <-done; err == nil || !strings.Contains(err.Error(), group.Label(s.tp)) || s.standing().ID != 0 {
+	if err := <-done; err == nil || !strings.Contains(err.Error(), s.tp.String()) || s.standing().ID != 0 {
 		t.Errorf("an interrupted seek left %+v, %v", s.standing(), err)
 	}
 	if err := <-s.start(t.Context(), s.plan(seek(t, "earliest")), time.Second); err == nil || s.standing().ID != 0 || s.state().Base != 4 {
@@ -218,7 +218,7 @@ func FuzzALabelReadsBackAsWritten(f *testing.F) {
 			t.Errorf("%q gave %v, %v", s, target, err)
 		}
 		if tp, err := group.ParseLabel(s); err == nil && tp.Topic != "" {
-			if again, _ := group.ParseLabel(group.Label(tp)); again != tp || tp.Partition < 0 {
+			if again, _ := group.ParseLabel(tp.String()); again != tp || tp.Partition < 0 {
 				t.Errorf("%q gave %+v", s, tp)
 			}
 		}

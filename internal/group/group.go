@@ -23,9 +23,6 @@ import (
 // TP names a partition.
 type TP = dispatcher.TopicPartition
 
-// Label writes a partition as commands take it: TOPIC/PARTITION.
-func Label(tp TP) string { return fmt.Sprintf("%s/%d", tp.Topic, tp.Partition) }
-
 // ParseLabel reads TOPIC/PARTITION, or a bare PARTITION, for which the topic is left empty.
 func ParseLabel(s string) (TP, error) {
 	topic, number, found := strings.Cut(s, "/")

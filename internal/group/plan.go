@@ -73,7 +73,7 @@ func (g *Group) Plan(ctx context.Context, change Change) (*Plan, error) {
 		step := Step{TP: tp, From: max(state.Base, first[tp]), Paused: change.Paused}
 		if change.Seek != nil {
 			step.To, step.Paused = new(to[tp]), state.Paused
-			undo = append(undo, fmt.Sprintf("%s=%d", Label(tp), step.From))
+			undo = append(undo, fmt.Sprintf("%s=%d", tp, step.From))
 		}
 		plan.Steps = append(plan.Steps, step)
 	}
@@ -123,7 +123,7 @@ func pick(partitions, wanted []TP) ([]TP, error) {
 			tp.Topic = first.Topic
 		}
 		if _, found := slices.BinarySearchFunc(partitions, tp, compare); !found {
-			return nil, fmt.Errorf("there is no partition %s among those to act on, which run from %s to %s", Label(tp), Label(first), Label(last))
+			return nil, fmt.Errorf("there is no partition %s among those to act on, which run from %s to %s", tp, first, last)
 		}
 		picked = append(picked, tp)
 	}

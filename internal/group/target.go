@@ -46,7 +46,7 @@ func ParseTarget(s string, now time.Time) (*Target, error) {
 			return nil, fmt.Errorf("%q is not TOPIC/PARTITION=OFFSET", item)
 		}
 		if _, twice := each[tp]; twice {
-			return nil, fmt.Errorf("%s is given two offsets", Label(tp))
+			return nil, fmt.Errorf("%s is given two offsets", tp)
 		}
 		each[tp] = int64(offset)
 	}
@@ -73,7 +73,7 @@ func (g *Group) resolve(ctx context.Context, t *Target, partitions []TP, first m
 			to[tp] = *t.offset
 		}
 		if to[tp] < first[tp] || to[tp] > ends[tp] {
-			return nil, fmt.Errorf("offset %d is not in %s, which runs from %d to %d", to[tp], Label(tp), first[tp], ends[tp])
+			return nil, fmt.Errorf("offset %d is not in %s, which runs from %d to %d", to[tp], tp, first[tp], ends[tp])
 		}
 	}
 	return to, nil

@@ -149,5 +149,5 @@ func groupResult(groups []kafka.ConsumerGroupTopicPartitions, err error) ([]kafk
 }
 
 func partitionError(p kafka.TopicPartition, err error) error {
-	return fmt.Errorf("%s/%d: %w", Name(p).Topic, p.Partition, err)
+	return fmt.Errorf("%s: %w", Name(p), err)
 }

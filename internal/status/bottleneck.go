@@ -118,8 +118,8 @@ func orderFinding(s *sample) Finding {
 			return t.Topic == k.Topic && t.Partition == k.Partition && bytes.Equal(t.Key, k.Key)
 		})
 		if !heldUp && 4*k.Waiting >= queued(s) {
-			return Finding{"hot_key", fmt.Sprintf("Key %s on %s/%d is hot: %s wait behind it, because a key's records go in turn.",
-				render.Key(k.Key), k.Topic, k.Partition, render.Plural(k.Waiting, "record")), remedy, ""}
+			return Finding{"hot_key", fmt.Sprintf("Key %s on %s is hot: %s wait behind it, because a key's records go in turn.",
+				render.Key(k.Key), label(k.Topic, k.Partition), render.Plural(k.Waiting, "record")), remedy, ""}
 		}
 	}
 	return Finding{"few_lanes", fmt.Sprintf("Too few keys are active: %s wait behind their keys, and only %s of %s slots are in use.",
@@ -136,7 +136,7 @@ func hotPartition(s *sample) []Finding {
 	if top.Lag < 4*active[1].Lag || 2*top.Lag < total {
 		return nil
 	}
-	return []Finding{{"hot_partition", fmt.Sprintf("Partition %s/%d is hot: it has %d%% of this member's lag of %s.", top.Topic, top.Partition, 100*top.Lag/total, render.Count(total)),
+	return []Finding{{"hot_partition", fmt.Sprintf("Partition %s is hot: it has %d%% of this member's lag of %s.", label(top.Topic, top.Partition), 100*top.Lag/total, render.Count(total)),
 		"One member owns a partition, so pods will not help. Raise this member's concurrency, or make the producer spread its records.",
 		"pushka lag --group " + render.Shell(s.Group)}}
 }

@@ -80,7 +80,7 @@ func (v *View) partitions() string {
 		} else if p.Full {
 			state = "buffer full"
 		}
-		rows = append(rows, []any{fmt.Sprintf("%s/%d", p.Topic, p.Partition), p.Offset, p.End, p.Lag, age, state})
+		rows = append(rows, []any{label(p.Topic, p.Partition), p.Offset, p.End, p.Lag, age, state})
 	}
 	return table(rows, "PARTITION", "OFFSET", "END", "LAG", "OLDEST", "STATE")
 }
@@ -93,14 +93,18 @@ func (v *View) troubled() string {
 	return table(rows, "FAILING OR SLOW", "KEY", "STATE", "ATTEMPTS", "FOR", "BEHIND", "REASON")
 }
 
+func label(topic string, partition int32) string {
+	return dispatcher.TopicPartition{Topic: topic, Partition: partition}.String()
+}
+
 func recordName(t dispatcher.Trouble) string {
-	return fmt.Sprintf("%s/%d/%d", t.Topic, t.Partition, t.Offset)
+	return fmt.Sprintf("%s/%d", label(t.Topic, t.Partition), t.Offset)
 }
 
 func (v *View) hotKeys() string {
 	var rows [][]any
 	for _, k := range v.HotKeys {
-		rows = append(rows, []any{k.KeyText, fmt.Sprintf("%s/%d", k.Topic, k.Partition), fmt.Sprintf("%.1f%%", 100*k.Share), k.Waiting})
+		rows = append(rows, []any{k.KeyText, label(k.Topic, k.Partition), fmt.Sprintf("%.1f%%", 100*k.Share), k.Waiting})
 	}
 	return table(rows, "HOTTEST KEY", "PARTITION", "SHARE", "WAITING")
 }
