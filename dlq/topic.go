@@ -14,6 +14,7 @@ import (
 
 	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/render"
+	"github.com/pushka-sidecar/pushka/internal/sleep"
 )
 
 var (
@@ -51,10 +52,8 @@ func Ensure(ctx context.Context, c *kafkaclient.Cluster, topic string, sources [
 		if err := t.check(ctx); !errors.Is(err, ErrMissing) || time.Now().After(deadline) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, 100*time.Millisecond) {
 			return ctx.Err()
-		case <-time.After(100 * time.Millisecond):
 		}
 	}
 }

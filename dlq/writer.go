@@ -13,6 +13,7 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/producer"
+	"github.com/pushka-sidecar/pushka/internal/sleep"
 )
 
 const (
@@ -60,11 +61,8 @@ func (w *Writer) Divert(ctx context.Context, r *dispatcher.Record, d dispatcher.
 			return err
 		}
 		w.complain(r, out, err)
-		select {
-		case <-ctx.Done():
 		// The jitter also parts records that were refused only because they shared a batch.
-		case <-time.After(backoff/2 + rand.N(backoff/2)):
-		}
+		sleep.For(ctx, backoff/2+rand.N(backoff/2))
 		err = w.write(ctx, out)
 	}
 	return nil

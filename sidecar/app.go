@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/sleep"
 )
 
 const (
@@ -53,7 +54,7 @@ func (w *appWatch) run(ctx context.Context) {
 		if err != nil {
 			pause = checkDownEvery
 		}
-		sleep(ctx, pause)
+		sleep.For(ctx, pause)
 	}
 }
 
@@ -87,7 +88,7 @@ func (w *appWatch) await(ctx context.Context) bool {
 		w.mu.Lock()
 		up := w.seen && w.err == nil
 		w.mu.Unlock()
-		if up || !sleep(ctx, 20*time.Millisecond) {
+		if up || !sleep.For(ctx, 20*time.Millisecond) {
 			return up
 		}
 	}

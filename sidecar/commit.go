@@ -9,6 +9,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/sleep"
 )
 
 const (
@@ -35,7 +36,7 @@ func (m *member) commitChanges(ctx context.Context) {
 func (m *member) commitForGood(ctx context.Context, parts []*partition) error {
 	for {
 		err := m.commitWith(ctx, func() error { return m.commit(parts) })
-		if err == nil || evicted(err) || !sleep(ctx, commitRetryPause) {
+		if err == nil || evicted(err) || !sleep.For(ctx, commitRetryPause) {
 			return err
 		}
 	}

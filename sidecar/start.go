@@ -11,6 +11,7 @@ import (
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/sleep"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
 )
 
@@ -91,7 +92,7 @@ func (m *member) locate(gained []dispatcher.TopicPartition) (map[dispatcher.Topi
 	for {
 		positions, err := m.tryLocate(ctx, gained)
 		m.faults.note("read the group's offsets", err)
-		if err == nil || !sleep(ctx, retryPause/4) {
+		if err == nil || !sleep.For(ctx, retryPause/4) {
 			return positions, err
 		}
 	}

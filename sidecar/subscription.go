@@ -13,6 +13,7 @@ import (
 	"github.com/pushka-sidecar/pushka/dlq"
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/sleep"
 	"github.com/pushka-sidecar/pushka/internal/stages"
 	"github.com/pushka-sidecar/pushka/internal/status"
 )
@@ -95,7 +96,7 @@ func (s *subscription) run(ctx context.Context) error {
 		if why, ok := errors.AsType[rejoin](err); ok {
 			s.log.Warn("left the group, to join it again", "reason", string(why))
 			err = nil
-			sleep(ctx, retryPause)
+			sleep.For(ctx, retryPause)
 		}
 	}
 	return err
@@ -117,24 +118,14 @@ func (s *subscription) awaitTopics(ctx context.Context) ([]kafkaclient.Topic, er
 				return topics, err
 			}
 		}
-		sleep(ctx, retryPause)
+		sleep.For(ctx, retryPause)
 	}
 	return nil, nil
 }
 
-// sleep waits for d, and returns false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 // every calls work again and again, with a pause before each call, until ctx ends.
 func every(ctx context.Context, pause time.Duration, work func(context.Context)) {
-	for sleep(ctx, pause) {
+	for sleep.For(ctx, pause) {
 		work(ctx)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/sleep"
 )
 
 // Confluent's wire format puts a zero byte and a four-byte schema id before the data.
@@ -145,7 +146,7 @@ func (r *Registry) load(ctx context.Context, id int32) (*schema, error) {
 	format, sources, err := r.fetch(ctx, id)
 	if errors.Is(err, errNotFound) && time.Since(r.rechecked) > recheckEvery {
 		r.rechecked = time.Now()
-		sleep(ctx, recheckWait)
+		sleep.For(ctx, recheckWait)
 		format, sources, err = r.fetch(ctx, id)
 	}
 	if err != nil {
@@ -191,13 +192,6 @@ func (r *Registry) fetch(ctx context.Context, id int32) (string, []source, error
 		}
 		r.logged = true
 		r.outage.Store(new(fmt.Sprintf("schema registry %s: %v", r.client.name, err)))
-		sleep(ctx, backoff)
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
+		sleep.For(ctx, backoff)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/render"
 	"github.com/pushka-sidecar/pushka/internal/requests"
+	"github.com/pushka-sidecar/pushka/internal/sleep"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
 )
 
@@ -40,10 +41,7 @@ func (g *Group) Apply(ctx context.Context, plan *Plan, timeout time.Duration, pr
 			reported = followed
 			progress(followed)
 		}
-		select {
-		case <-time.After(lookEvery):
-		case <-waiting.Done():
-		}
+		sleep.For(waiting, lookEvery)
 	}
 	return a.giveUp(ctx, trouble)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/sleep"
 )
 
 // watchInterval is how often credentials are looked at. Files are polled, because Kubernetes replaces
@@ -137,7 +138,7 @@ func (k *keyring) watch(ctx context.Context) {
 	}
 	var seenCertificates certificates
 	var seenLogin login
-	for sleep(ctx, watchInterval) {
+	for sleep.For(ctx, watchInterval) {
 		certificates, err := k.files.read()
 		if err == nil && maps.Equal(certificates, seenCertificates) {
 			err = k.rotateCertificates(certificates)
@@ -167,14 +168,4 @@ func (k *keyring) rotateCertificates(next certificates) error {
 	close(k.stale)
 	k.certificates, k.stale = next, make(chan struct{})
 	return nil
-}
-
-// sleep waits for d, and reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/sleep"
 )
 
 const (
@@ -47,7 +48,7 @@ func (k *keyring) renewTokens(ctx context.Context) {
 		return
 	}
 	var wait, backoff time.Duration
-	for sleep(ctx, wait) {
+	for sleep.For(ctx, wait) {
 		fetch, cancel := context.WithTimeout(ctx, tokenTimeout)
 		token, renewIn, err := k.tokens(fetch)
 		cancel()

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/pushka-sidecar/pushka/internal/sleep"
 )
 
 // A wrong decoder or registry makes every record undecodable, and must not empty the topic into the
@@ -80,10 +82,7 @@ func (g *guard) wait(ctx context.Context, reason string) error {
 	}
 	g.waiting++
 	g.mu.Unlock()
-	select {
-	case <-ctx.Done():
-	case <-time.After(trickle):
-	}
+	sleep.For(ctx, trickle)
 	g.mu.Lock()
 	g.waiting--
 	return ctx.Err()
