@@ -93,17 +93,10 @@ func (q *Queue) stayMember(life context.Context, consumer *kafkaclient.Consumer,
 
 // checkAlone runs after joining, so that of two redrives that start together at least one sees the other.
 func (q *Queue) checkAlone(ctx context.Context) error {
-	members, err := kafkaclient.Call(ctx, q.cluster, func(ctx context.Context, admin *kafka.AdminClient) ([]kafka.MemberDescription, error) {
-		result, err := admin.DescribeConsumerGroups(ctx, []string{q.lockGroup()})
-		if err != nil || len(result.ConsumerGroupDescriptions) == 0 {
-			return nil, err
-		}
-		group := result.ConsumerGroupDescriptions[0]
-		return group.Members, asError(group.Error)
-	})
-	if err == nil && len(members) != 1 {
+	group, err := q.cluster.Group(ctx, q.lockGroup())
+	if err == nil && len(group.Members) != 1 {
 		return fmt.Errorf("another redrive is running for group %q (group %q has %d members); wait for it to end, or stop it",
-			q.sub.Group, q.lockGroup(), len(members))
+			q.sub.Group, q.lockGroup(), len(group.Members))
 	}
 	return err
 }

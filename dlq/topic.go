@@ -119,22 +119,11 @@ func (t *destination) check(ctx context.Context) error {
 
 // checkAccess finds out whether the topic exists and may be written to.
 func (t *destination) checkAccess(ctx context.Context) error {
-	d, err := kafkaclient.Call(ctx, t.cluster, func(ctx context.Context, admin *kafka.AdminClient) (kafka.TopicDescription, error) {
-		result, err := admin.DescribeTopics(ctx, kafka.NewTopicCollectionOfTopicNames([]string{t.name}),
-			kafka.SetAdminOptionIncludeAuthorizedOperations(true))
-		if err != nil || len(result.TopicDescriptions) == 0 {
-			return kafka.TopicDescription{}, err
-		}
-		d := result.TopicDescriptions[0]
-		return d, asError(d.Error)
-	})
-	code := kafkaclient.Code(err)
-	// Brokers that do not tell leave the list empty.
-	readOnly := len(d.AuthorizedOperations) > 0 && !slices.Contains(d.AuthorizedOperations, kafka.ACLOperationWrite)
-	switch {
+	_, err := t.cluster.TopicFor(ctx, t.name, kafka.ACLOperationWrite)
+	switch code := kafkaclient.Code(err); {
 	case code == kafka.ErrUnknownTopicOrPart:
 		return fmt.Errorf("dead-letter topic %q %w", t.name, ErrMissing)
-	case code == kafka.ErrTopicAuthorizationFailed || readOnly:
+	case code == kafka.ErrTopicAuthorizationFailed || errors.Is(err, kafkaclient.ErrNotAllowed):
 		return t.unusable("an ACL is missing; run: %s --add --allow-principal User:NAME --operation Write --operation DescribeConfigs --topic %s",
 			t.tool("kafka-acls.sh"), render.Shell(t.name))
 	case code == kafka.ErrTopicException:

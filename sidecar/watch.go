@@ -56,13 +56,11 @@ func (m *member) watchStanding(ctx context.Context) {
 func (m *member) whyIdle(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
-	described, err := kafkaclient.Call(ctx, m.cluster, func(ctx context.Context, admin *kafka.AdminClient) (kafka.DescribeConsumerGroupsResult, error) {
-		return admin.DescribeConsumerGroups(ctx, []string{m.cfg.Group})
-	})
-	if err != nil || len(described.ConsumerGroupDescriptions) != 1 {
+	group, err := m.cluster.Group(ctx, m.cfg.Group)
+	if err != nil {
 		return ""
 	}
-	group, partitions := described.ConsumerGroupDescriptions[0], 0
+	partitions := 0
 	for _, t := range *m.topics.Load() {
 		partitions += t.Partitions
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -126,27 +125,8 @@ func (c *checker) brokers(ctx context.Context) (string, error) {
 
 // topic checks that a topic exists and allows an operation.
 func (c *checker) topic(ctx context.Context, name string, operation kafka.ACLOperation) (string, error) {
-	d, err := kafkaclient.Call(ctx, c.cluster, func(ctx context.Context, admin *kafka.AdminClient) (d kafka.TopicDescription, err error) {
-		result, err := admin.DescribeTopics(ctx, kafka.NewTopicCollectionOfTopicNames([]string{name}), kafka.SetAdminOptionIncludeAuthorizedOperations(true))
-		if len(result.TopicDescriptions) > 0 {
-			if d = result.TopicDescriptions[0]; d.Error.Code() != kafka.ErrNoError {
-				err = fmt.Errorf("topic %q: %w", name, d.Error)
-			}
-		}
-		return d, err
-	})
-	if err == nil {
-		err = allowed(d.AuthorizedOperations, operation, "topic", name)
-	}
-	return fmt.Sprintf("%s has %s", name, render.Plural(len(d.Partitions), "partition")), err
-}
-
-// allowed takes an empty list for a broker that does not tell.
-func allowed(granted []kafka.ACLOperation, wanted kafka.ACLOperation, kind, name string) error {
-	if len(granted) == 0 || slices.Contains(granted, wanted) {
-		return nil
-	}
-	return fmt.Errorf("an ACL is missing: grant %s on %s %q", wanted, kind, name)
+	topic, err := c.cluster.TopicFor(ctx, name, operation)
+	return fmt.Sprintf("%s has %s", name, render.Plural(topic.Partitions, "partition")), err
 }
 
 func (c *checker) deadLetters(ctx context.Context, sub *config.Subscription, sources []string) (string, error) {

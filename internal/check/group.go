@@ -24,7 +24,7 @@ func (c *checker) group(ctx context.Context, sub *config.Subscription) (string, 
 	if err != nil {
 		return "", err
 	}
-	if err := allowed(s.AuthorizedOperations, kafka.ACLOperationRead, "group", sub.Group); err != nil {
+	if err := kafkaclient.Allowed(s.AuthorizedOperations, kafka.ACLOperationRead, "group", sub.Group); err != nil {
 		return "", err
 	}
 	if !s.Live() {

@@ -5,7 +5,6 @@ package group
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -61,9 +60,9 @@ type Snapshot struct {
 // Snapshot reads the members first, so that if there are none, the commits are their last word.
 // A group that does not exist has neither.
 func (g *Group) Snapshot(ctx context.Context) (*Snapshot, error) {
-	description, err := kafkaclient.Call(ctx, g.cluster, g.describe)
+	description, err := g.cluster.Group(ctx, g.sub.Group)
 	if err != nil {
-		return nil, fmt.Errorf("describing group %q: %w", g.sub.Group, err)
+		return nil, err
 	}
 	s := &Snapshot{ConsumerGroupDescription: description, Owners: map[TP]kafka.MemberDescription{}}
 	for _, member := range s.Members {
@@ -75,21 +74,6 @@ func (g *Group) Snapshot(ctx context.Context) (*Snapshot, error) {
 	}
 	s.Commits, err = g.cluster.Committed(ctx, g.sub.Group, nil)
 	return s, err
-}
-
-func (g *Group) describe(ctx context.Context, admin *kafka.AdminClient) (d kafka.ConsumerGroupDescription, err error) {
-	result, err := admin.DescribeConsumerGroups(ctx, []string{g.sub.Group}, kafka.SetAdminOptionIncludeAuthorizedOperations(true))
-	if err != nil {
-		return d, err
-	}
-	if len(result.ConsumerGroupDescriptions) != 1 {
-		return d, errors.New("the broker's answer does not describe it")
-	}
-	d = result.ConsumerGroupDescriptions[0]
-	if code := d.Error.Code(); code != kafka.ErrNoError && code != kafka.ErrGroupIDNotFound {
-		return d, d.Error
-	}
-	return d, nil
 }
 
 // Live reports whether the group has members, which alone may then commit.
