@@ -152,7 +152,7 @@ func (s *subscription) status() status.Subscription {
 		Stats: s.dispatcher.Stats(),
 	}
 	if s.stages != nil {
-		snapshot.StageError = s.stages.Outage()
+		snapshot.StageError, snapshot.Undecodable = s.stages.Outage(), s.stages.Undecodable()
 	}
 	m := s.member.Load()
 	for _, p := range m.owned() {

@@ -76,9 +76,9 @@ func (g *guard) admit(ctx context.Context, t tally) error {
 // wait is called with the lock, which it gives up meanwhile.
 func (g *guard) wait(ctx context.Context, reason string) error {
 	if g.diagnosis == "" {
-		g.diagnosis = "no record decodes (" + reason + "), so dead letters are slowed to a trickle; " +
-			"check the decode settings, or set retry.outage_guard: false if the records are at fault"
-		g.log.Error("decoding fails for every record", "error", g.diagnosis)
+		g.diagnosis = reason
+		g.log.Error("decoding fails for every record, so dead letters are slowed to a trickle; "+
+			"check the decode settings, or set retry.outage_guard: false if the records are at fault", "error", reason)
 	}
 	g.waiting++
 	g.mu.Unlock()
@@ -88,7 +88,7 @@ func (g *guard) wait(ctx context.Context, reason string) error {
 	return ctx.Err()
 }
 
-func (g *guard) outage() string {
+func (g *guard) slowedBy() string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.waiting == 0 {

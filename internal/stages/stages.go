@@ -86,15 +86,16 @@ func (s *Stages) workers(records []*dispatcher.Record) int {
 	return max(1, min(size/minShare, len(records), runtime.GOMAXPROCS(0)))
 }
 
-// Outage says why Apply is waiting, or is empty.
+// Outage says why Apply is waiting for the schema registry, or is empty.
 func (s *Stages) Outage() string {
-	if s.registry != nil {
-		if outage := s.registry.Outage(); outage != "" {
-			return outage
-		}
+	if s.registry == nil {
+		return ""
 	}
-	return s.guard.outage()
+	return s.registry.Outage()
 }
+
+// Undecodable says why records do not decode while Apply slows their dead letters, or is empty.
+func (s *Stages) Undecodable() string { return s.guard.slowedBy() }
 
 func (s *Stages) compile(sub *config.Subscription, log *slog.Logger) error {
 	shape := rules.Shape{KeyDocument: config.IsDocument(sub.Decode.Key), ValueDocument: config.IsDocument(sub.Decode.Value)}

@@ -170,10 +170,10 @@ func TestWrongDecoderDeadLettersOnlyATrickle(t *testing.T) {
 		done := make(chan error)
 		go func() { done <- s.Apply(ctx, many(50, "?")) }()
 		synctest.Wait()
-		if outage := s.Outage(); !strings.Contains(outage, "not JSON") || strings.Count(log.String(), "\n") != 1 {
+		if outage := s.Undecodable(); s.Outage() != "" || !strings.Contains(outage, "not JSON") || strings.Count(log.String(), "\n") != 1 {
 			t.Errorf("the outage is %q, and the log:\n%s", outage, log)
 		}
-		if cancel(); !errors.Is(<-done, context.Canceled) || s.Outage() != "" {
+		if cancel(); !errors.Is(<-done, context.Canceled) || s.Undecodable() != "" {
 			t.Error("the wait did not end with its context")
 		}
 

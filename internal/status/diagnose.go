@@ -70,6 +70,10 @@ func outages(s *Subscription) []Finding {
 		add("registry", "Decoding waits for the schema registry: "+render.Text(s.StageError),
 			"Bring the registry back, or correct decode.registry. Nothing is dead-lettered meanwhile.", "")
 	}
+	if s.Undecodable != "" {
+		add("undecodable", "No record decodes, so they are dead-lettered, slowed to a trickle: "+reason(s.Undecodable),
+			"Correct the decode settings, then redrive the letters. If the records are at fault, set retry.outage_guard: false.", "")
+	}
 	return findings
 }
 

@@ -26,6 +26,8 @@ func (s *Subscription) Unready() string {
 		return s.AppTrouble()
 	case s.StageError != "":
 		return "the schema registry cannot be reached"
+	case s.Undecodable != "":
+		return "no record decodes"
 	case s.Phase != Running:
 		return string(s.Phase)
 	}

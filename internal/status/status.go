@@ -33,7 +33,9 @@ type Subscription struct {
 	KafkaError string `json:"kafka_error,omitempty"`
 	AppError   string `json:"app_error,omitempty"`
 	// StageError is set while decoding waits for the schema registry.
-	StageError  string      `json:"stage_error,omitempty"`
+	StageError string `json:"stage_error,omitempty"`
+	// Undecodable is a record's reason, while none decodes and their dead letters are slowed to a trickle.
+	Undecodable string      `json:"undecodable,omitempty"`
 	Partitions  []Partition `json:"partitions"`
 	BufferBytes int64       `json:"buffer_bytes"`
 	BufferLimit int64       `json:"buffer_limit"`

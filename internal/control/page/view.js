@@ -6,7 +6,7 @@ import { el } from "./dom.js";
 import { compact, count, duration, mebibytes } from "./format.js";
 
 /** Findings for which nothing is delivered. */
-const outages = new Set(["kafka", "app_absent", "app_failing", "registry"]);
+const outages = new Set(["kafka", "app_absent", "app_failing", "registry", "undecodable"]);
 
 /** @param {Subscription} s */
 export function subscription(s) {
