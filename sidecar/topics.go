@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
 	"github.com/pushka-sidecar/pushka/dlq"
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
@@ -46,7 +48,19 @@ func (s *subscription) resolve(ctx context.Context) ([]kafkaclient.Topic, error)
 		err = fmt.Errorf("no topic matches %s yet", strings.Join(s.cfg.Topics, " or "))
 	}
 	s.faults.note("find a topic", err)
+	s.checkForwards(ctx)
 	return slices.DeleteFunc(topics, func(t kafkaclient.Topic) bool { return t.Err != nil }), nil
+}
+
+// checkForwards reports the rules' topics that cannot be written to. Only the keys of records that are
+// bound for one wait, so the rest goes on.
+func (s *subscription) checkForwards(ctx context.Context) {
+	for _, rule := range s.cfg.Rules {
+		if rule.Then == config.Forward {
+			_, err := s.cluster.TopicFor(ctx, rule.Topic, kafka.ACLOperationWrite)
+			s.faults.note("forward to topic "+rule.Topic, err)
+		}
+	}
 }
 
 func (s *subscription) ensureDeadLetters(ctx context.Context, sources []kafkaclient.Topic) error {
