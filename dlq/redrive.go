@@ -91,7 +91,8 @@ func (q *Queue) Redrive(ctx context.Context, plan Redrive) (Progress, error) {
 }
 
 func (q *Queue) ensureReceipts(ctx context.Context) error {
-	if err := Ensure(ctx, q.cluster, q.receiptTopic(), nil); err != nil {
+	receipts := &destination{cluster: q.cluster, kind: forReceipts, name: q.receiptTopic()}
+	if err := receipts.ensure(ctx); err != nil {
 		return fmt.Errorf("a redrive notes what it has done in a second topic: %w", err)
 	}
 	return nil

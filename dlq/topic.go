@@ -18,8 +18,8 @@ import (
 )
 
 var (
-	// ErrUnusable marks a fault of the dead-letter topic that waiting cannot mend.
-	ErrUnusable = errors.New("unusable dead-letter topic")
+	// ErrUnusable marks a fault of the dead-letter or receipt topic that waiting cannot mend.
+	ErrUnusable = errors.New("unusable")
 	// ErrMissing is Check's error for a topic that Ensure would try to create.
 	ErrMissing = errors.New("does not exist yet")
 )
@@ -35,12 +35,24 @@ const (
 	roomy, modest = 64 << 20, 8 << 20
 )
 
+// kind is what a topic is for, as messages name it.
+type kind string
+
+const (
+	forLetters  kind = "dead-letter topic"
+	forReceipts kind = "receipt topic"
+)
+
 // Ensure checks the dead-letter topic for records from the source topics, and creates it if it is missing.
 func Ensure(ctx context.Context, c *kafkaclient.Cluster, topic string, sources []string) error {
-	t, err := newDestination(ctx, c, topic, sources)
+	t, err := newDestination(ctx, c, forLetters, topic, sources)
 	if err != nil {
 		return err
 	}
+	return t.ensure(ctx)
+}
+
+func (t *destination) ensure(ctx context.Context) error {
 	if err := t.check(ctx); !errors.Is(err, ErrMissing) {
 		return err
 	}
@@ -60,28 +72,29 @@ func Ensure(ctx context.Context, c *kafkaclient.Cluster, topic string, sources [
 
 // Check is Ensure without creating anything.
 func Check(ctx context.Context, c *kafkaclient.Cluster, topic string, sources []string) error {
-	t, err := newDestination(ctx, c, topic, sources)
+	t, err := newDestination(ctx, c, forLetters, topic, sources)
 	if err != nil {
 		return err
 	}
 	return t.check(ctx)
 }
 
-// destination is a dead-letter topic, which may not exist.
+// destination is a dead-letter or receipt topic, which may not exist.
 type destination struct {
 	cluster *kafkaclient.Cluster
+	kind    kind
 	name    string
 	// sourceLimit is the largest max.message.bytes among the sources, if sourceKnown; otherwise a guess.
 	sourceLimit int
 	sourceKnown bool
 }
 
-func newDestination(ctx context.Context, c *kafkaclient.Cluster, name string, sources []string) (*destination, error) {
+func newDestination(ctx context.Context, c *kafkaclient.Cluster, kind kind, name string, sources []string) (*destination, error) {
 	settings, err := readSettings(ctx, c, sources)
 	if err != nil {
-		return nil, fmt.Errorf("checking dead-letter topic %q: %w", name, err)
+		return nil, fmt.Errorf("checking %s %q: %w", kind, name, err)
 	}
-	t := &destination{cluster: c, name: name}
+	t := &destination{cluster: c, kind: kind, name: name}
 	for _, s := range settings {
 		t.sourceLimit = max(t.sourceLimit, s.limit)
 	}
@@ -97,23 +110,37 @@ func (t *destination) check(ctx context.Context) error {
 	}
 	found, err := readSettings(ctx, t.cluster, []string{t.name})
 	if err != nil {
-		return fmt.Errorf("checking dead-letter topic %q: %w", t.name, err)
+		return fmt.Errorf("checking %s %q: %w", t.kind, t.name, err)
 	}
 	if len(found) == 0 {
-		t.cluster.Log().Warn("cannot tell whether the dead-letter topic is compacted or too small; grant DescribeConfigs on it", "topic", t.name)
+		t.cluster.Log().Warn("cannot tell whether the "+string(t.kind)+" expires records, is compacted or is too small; grant DescribeConfigs on it", "topic", t.name)
 		return nil
 	}
 	enlarge := t.alterCommand("max.message.bytes=" + strconv.Itoa(t.limits()[0]))
-	switch s := found[0]; {
+	s := found[0]
+	switch {
 	case s.compacted:
-		return t.unusable("it is compacted, so a key's later dead letter would erase the earlier; run: %s", t.alterCommand("cleanup.policy=delete"))
-	case s.limit == 0:
+		return t.unusable("it is compacted, so a key's later record would erase the earlier; run: %s", t.alterCommand("cleanup.policy=delete"))
+	case s.limit == 0 || t.kind == forReceipts:
 	case s.limit < t.sourceLimit && t.sourceKnown:
 		return t.unusable("it takes records of %d bytes, and a source topic takes %d; run: %s", s.limit, t.sourceLimit, enlarge)
 	case s.limit < t.sourceLimit+headroom:
 		t.cluster.Log().Warn("the dead-letter topic has no room to spare, so a record near the size limit would hold up its key",
 			"topic", t.name, "max_message_bytes", s.limit, "fix", enlarge)
 	}
+	return t.checkRetention(s)
+}
+
+// checkRetention only warns of letters that expire, which may be the owner's policy.
+func (t *destination) checkRetention(s settings) error {
+	if len(s.retention) == 0 {
+		return nil
+	}
+	retention, fix := strings.Join(s.retention, " and "), t.alterCommand("retention.ms=-1,retention.bytes=-1")
+	if t.kind == forReceipts {
+		return t.unusable("it has %s, and once a receipt expired its letters would be sent again; run: %s", retention, fix)
+	}
+	t.cluster.Log().Warn("the dead-letter topic's retention deletes letters, redriven or not", "topic", t.name, "retention", retention, "fix", fix)
 	return nil
 }
 
@@ -122,14 +149,14 @@ func (t *destination) checkAccess(ctx context.Context) error {
 	_, err := t.cluster.TopicFor(ctx, t.name, kafka.ACLOperationWrite)
 	switch code := kafkaclient.Code(err); {
 	case code == kafka.ErrUnknownTopicOrPart:
-		return fmt.Errorf("dead-letter topic %q %w", t.name, ErrMissing)
+		return fmt.Errorf("%s %q %w", t.kind, t.name, ErrMissing)
 	case code == kafka.ErrTopicAuthorizationFailed || errors.Is(err, kafkaclient.ErrNotAllowed):
 		return t.unusable("an ACL is missing; run: %s --add --allow-principal User:NAME --operation Write --operation DescribeConfigs --topic %s",
 			t.tool("kafka-acls.sh"), render.Shell(t.name))
 	case code == kafka.ErrTopicException:
 		return t.unusable("%w", err)
 	case err != nil:
-		return fmt.Errorf("checking dead-letter topic %q: %w", t.name, err)
+		return fmt.Errorf("checking %s %q: %w", t.kind, t.name, err)
 	}
 	return nil
 }
@@ -156,11 +183,11 @@ func (t *destination) create(ctx context.Context) error {
 		// Explain's advice is about reading and writing, so only the broker's words are kept.
 		refusal, _ := errors.AsType[kafka.Error](err)
 		return t.unusable("it does not exist, and Pushka may not create it (%w); run: %s --create --topic %s "+
-			"--config cleanup.policy=delete --config retention.ms=-1 --config max.message.bytes=%d",
+			"--config cleanup.policy=delete --config retention.ms=-1 --config retention.bytes=-1 --config max.message.bytes=%d",
 			refusal, t.tool("kafka-topics.sh"), render.Shell(t.name), t.limits()[0])
 	}
 	if err != nil {
-		return fmt.Errorf("creating dead-letter topic %q: %w", t.name, err)
+		return fmt.Errorf("creating %s %q: %w", t.kind, t.name, err)
 	}
 	return nil
 }
@@ -181,13 +208,13 @@ func (t *destination) createWith(ctx context.Context, limit int) error {
 		return struct{}{}, err
 	})
 	if err == nil {
-		t.cluster.Log().Info("created the dead-letter topic", "topic", t.name, "max_message_bytes", limit)
+		t.cluster.Log().Info("created the "+string(t.kind), "topic", t.name, "max_message_bytes", limit)
 	}
 	return err
 }
 
 func (t *destination) unusable(format string, args ...any) error {
-	return fmt.Errorf("%w %q: %w", ErrUnusable, t.name, fmt.Errorf(format, args...))
+	return fmt.Errorf("%w %s %q: %w", ErrUnusable, t.kind, t.name, fmt.Errorf(format, args...))
 }
 
 func (t *destination) tool(name string) string {
@@ -203,6 +230,20 @@ type settings struct {
 	// limit is max.message.bytes, or 0 if the brokers do not tell.
 	limit     int
 	compacted bool
+	// retention has the limits that are finite, as NAME=VALUE.
+	retention []string
+}
+
+func parseSettings(entries map[string]kafka.ConfigEntryResult) settings {
+	s := settings{compacted: strings.Contains(entries["cleanup.policy"].Value, "compact")}
+	s.limit, _ = strconv.Atoi(entries["max.message.bytes"].Value)
+	for _, name := range []string{"retention.ms", "retention.bytes"} {
+		// Some tools write "for ever" as the largest number.
+		if n, err := strconv.ParseInt(entries[name].Value, 10, 64); err == nil && n >= 0 && n < math.MaxInt64 {
+			s.retention = append(s.retention, name+"="+entries[name].Value)
+		}
+	}
+	return s
 }
 
 // readSettings leaves out the topics that are missing, or whose settings we may not read.
@@ -223,8 +264,7 @@ func readSettings(ctx context.Context, c *kafkaclient.Cluster, topics []string) 
 	var found []settings
 	for _, result := range results {
 		if asError(result.Error) == nil {
-			limit, _ := strconv.Atoi(result.Config["max.message.bytes"].Value)
-			found = append(found, settings{limit, strings.Contains(result.Config["cleanup.policy"].Value, "compact")})
+			found = append(found, parseSettings(result.Config))
 		}
 	}
 	return found, err

@@ -104,3 +104,20 @@ func TestMissingRightsAreNamedWithTheCommand(t *testing.T) {
 		t.Errorf("with Write alone got %v, want only a warning", err)
 	}
 }
+
+func TestRetentionOnTheDeadLetterTopicIsWarnedOf(t *testing.T) {
+	t.Parallel()
+	k := testkafka.Start(t)
+	c, log := clienttest.Open(t, config.Kafka{Brokers: k.Brokers})
+	for want, settings := range map[string][]string{
+		"retention.ms=86400000":   {"retention.ms=86400000"},
+		"retention.bytes=1000000": {"retention.ms=-1", "retention.bytes=1000000"},
+	} {
+		if err := dlq.Check(t.Context(), c, k.Topic(1, settings...), nil); err != nil || log.Count(want) != 1 {
+			t.Errorf("with %s got %v, want only a warning", settings, err)
+		}
+	}
+	if n := log.Count("--add-config retention.ms=-1,retention.bytes=-1"); n != 2 {
+		t.Errorf("%d warnings have the command, want 2", n)
+	}
+}

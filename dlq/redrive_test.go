@@ -1,0 +1,30 @@
+package dlq
+
+import (
+	"testing"
+
+	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/kafkaclient/clienttest"
+	"github.com/pushka-sidecar/pushka/internal/testkafka"
+)
+
+// emptyQueue returns a queue whose topics do not exist.
+func emptyQueue(t *testing.T, k *testkafka.Cluster) (*Queue, *clienttest.Log) {
+	t.Helper()
+	c, log := clienttest.Open(t, config.Kafka{Brokers: k.Brokers})
+	sub := &config.Subscription{Group: "billing", DeadLetter: config.DeadLetter{Topic: k.Name("dead")}}
+	return &Queue{cluster: c, sub: sub, log: c.Log()}, log
+}
+
+func TestReceiptsGoOnlyToATopicThatKeepsThem(t *testing.T) {
+	t.Parallel()
+	k := testkafka.Start(t)
+	q, log := emptyQueue(t, k)
+	if err := q.ensureReceipts(t.Context()); err != nil || log.Count("created the receipt topic") != 1 || log.Count("dead-letter topic") > 0 {
+		t.Errorf("creating the topic gave %v", err)
+	}
+	q.sub.DeadLetter.Topic = k.Name("other")
+	k.CreateTopic(q.receiptTopic(), 1, "retention.ms=604800000")
+	clienttest.Says(t, q.ensureReceipts(t.Context()), "unusable receipt topic", "retention.ms=604800000",
+		"--topic "+q.receiptTopic()+" --add-config retention.ms=-1,retention.bytes=-1")
+}
