@@ -86,6 +86,7 @@ func (p *planner) plan(ctx context.Context, r *dispatcher.Record) (*dispatcher.P
 	var lane []byte
 	if p.ordering != nil {
 		var err error
+		// An expression on the value cannot give a tombstone the lane of its key's updates, so it may overtake them.
 		if lane, err = p.ordering.Key(&p.scope); err != nil {
 			p.ordering.failed(r, p.now, err)
 			lane = unknownLane
