@@ -2,6 +2,7 @@
 package reread
 
 import (
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,7 +16,9 @@ const interval = time.Second
 type Value[T any] struct {
 	load    func(previous T) (T, error)
 	loading sync.Mutex
-	latest  atomic.Pointer[snapshot[T]]
+	// warned is the error last logged, until a load succeeds. It is guarded by loading.
+	warned string
+	latest atomic.Pointer[snapshot[T]]
 }
 
 type snapshot[T any] struct {
@@ -23,7 +26,8 @@ type snapshot[T any] struct {
 	taken time.Time
 }
 
-// New calls load once, with the zero value, and fails if it does.
+// New calls load once, with the zero value, and fails if it does. Later errors are logged, so they must
+// not quote what the files hold.
 func New[T any](load func(previous T) (T, error)) (*Value[T], error) {
 	var none T
 	first, err := load(none)
@@ -45,7 +49,10 @@ func (v *Value[T]) Get() T {
 	defer v.loading.Unlock()
 	value := v.latest.Load().value
 	if next, err := v.load(value); err == nil {
-		value = next
+		value, v.warned = next, ""
+	} else if err.Error() != v.warned {
+		v.warned = err.Error()
+		slog.Warn("keeping the old credentials until the new ones are usable", "error", err)
 	}
 	v.latest.Store(&snapshot[T]{value, time.Now()})
 	return value

@@ -2,6 +2,8 @@ package reread
 
 import (
 	"errors"
+	"log/slog"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -24,6 +26,24 @@ func TestAValueIsLoadedOnceASecondAndOutlivesAFailedLoad(t *testing.T) {
 			if got := v.Get(); got != step.want {
 				t.Errorf("step %d: got load %d, want %d", i, got, step.want)
 			}
+		}
+	})
+}
+
+func TestEachDistinctErrorIsLoggedOnce(t *testing.T) {
+	var log strings.Builder
+	defer slog.SetDefault(slog.Default())
+	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
+	synctest.Test(t, func(t *testing.T) {
+		var broken error
+		v, _ := New(func(string) (string, error) { return "hunter2", broken })
+		empty, gone := errors.New("empty"), errors.New("gone")
+		for _, broken = range []error{empty, empty, gone, gone, nil, gone} {
+			time.Sleep(interval)
+			v.Get()
+		}
+		if got := log.String(); strings.Count(got, "error=empty") != 1 || strings.Count(got, "error=gone") != 2 || strings.Contains(got, "hunter2") {
+			t.Errorf("the log is:\n%s", got)
 		}
 	})
 }
