@@ -138,5 +138,5 @@ func hotPartition(s *sample) []Finding {
 	}
 	return []Finding{{"hot_partition", fmt.Sprintf("Partition %s is hot: it has %d%% of this member's lag of %s.", label(top.Topic, top.Partition), 100*top.Lag/total, render.Count(total)),
 		"One member owns a partition, so pods will not help. Raise this member's concurrency, or make the producer spread its records.",
-		"pushka lag --group " + render.Shell(s.Group)}}
+		s.groupCommand("lag")}}
 }

@@ -88,14 +88,19 @@ func standing(s *Subscription) (findings []Finding) {
 	if paused > 0 {
 		findings = append(findings, Finding{"paused",
 			fmt.Sprintf("An operator paused %d of this member's %s, with a lag of %s.", paused, render.Plural(len(s.Partitions), "partition"), render.Count(lag)),
-			"Resume when the reason for the pause has passed.", "pushka resume --group " + render.Shell(s.Group)})
+			"Resume when the reason for the pause has passed.", s.groupCommand("resume")})
 	}
 	if s.Phase == Running && s.Idle != "" {
 		findings = append(findings, Finding{"idle_member", "This member has no partitions: " + render.Text(s.Idle) + ".",
 			"More members than partitions add no speed. Raise concurrency.max or add partitions, or run fewer pods.",
-			"pushka lag --group " + render.Shell(s.Group)})
+			s.groupCommand("lag")})
 	}
 	return findings
+}
+
+// groupCommand names the subscription for a pod whose file has several, and the group for where there is no file.
+func (s *Subscription) groupCommand(name string) string {
+	return fmt.Sprintf("pushka %s --subscription %s --group %s", name, render.Shell(s.Name), render.Shell(s.Group))
 }
 
 // holdingUp returns the records that have held up their lanes for longer than least. It leaves out

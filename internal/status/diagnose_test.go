@@ -100,8 +100,8 @@ var stories = []struct {
 	{"no Kafka", func(s *status.Subscription, _ int) { s.KafkaError = "all brokers are down" }, "kafka", "all brokers"},
 	{"no registry", func(s *status.Subscription, _ int) { backlog(s); s.StageError = "401" }, "registry", "401"},
 	{"a wrong decoder", func(s *status.Subscription, _ int) { backlog(s); s.Undecodable = "it is not JSON" }, "undecodable", "trickle: it is not JSON"},
-	{"a pause and not its lag", func(s *status.Subscription, _ int) { lag(s, 100_000); s.Partitions[0].Paused = true; slotsTaken(s) }, "paused", "pushka resume --group billing"},
-	{"too many members", func(s *status.Subscription, _ int) { s.Partitions, s.Idle = nil, "5 members share 4 partitions" }, "idle_member", "5 members"},
+	{"a pause and not its lag", func(s *status.Subscription, _ int) { lag(s, 100_000); s.Partitions[0].Paused = true; slotsTaken(s) }, "paused", "pushka resume --subscription orders --group billing"},
+	{"too many members", func(s *status.Subscription, _ int) { s.Partitions, s.Idle = nil, "5 members share 4 partitions" }, "idle_member", "pushka lag --subscription orders --group billing"},
 	{"a drain", func(s *status.Subscription, _ int) { s.Phase, s.AppError = status.Drained, "gone" }, "drained", "Restart"},
 }
 
