@@ -103,8 +103,7 @@ type Passed struct {
 	Invalid int64 `json:"invalid"`
 }
 
-// Read visits the letters that exist now and that the filter takes, oldest first. A dead-letter topic that does
-// not exist has none.
+// Read visits the letters that exist now and that the filter takes, oldest first.
 func (q *Queue) Read(ctx context.Context, filter Filter, visit func(*Entry) error) (Passed, error) {
 	r, err := q.begin(ctx, filter)
 	if err != nil {
@@ -136,7 +135,8 @@ func (q *Queue) begin(ctx context.Context, filter Filter) (*reading, error) {
 		return nil, err
 	}
 	if topic.Partitions == 0 {
-		q.log.Warn("the dead-letter topic does not exist; a sidecar creates it at its start, so check the group's name", "topic", topic.Name)
+		return nil, fmt.Errorf("the dead-letter topic %q of group %q does not exist; a sidecar creates it at its start, "+
+			"so check the group's name and dead_letter.topic", topic.Name, q.sub.Group)
 	}
 	if at := filter.At; at != nil && at.Topic == "" {
 		topic.narrow(*at)

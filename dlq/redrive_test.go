@@ -28,3 +28,13 @@ func TestReceiptsGoOnlyToATopicThatKeepsThem(t *testing.T) {
 	clienttest.Says(t, q.ensureReceipts(t.Context()), "unusable receipt topic", "retention.ms=604800000",
 		"--topic "+q.receiptTopic()+" --add-config retention.ms=-1,retention.bytes=-1")
 }
+
+func TestAMistypedGroupIsAnErrorAndNotAnEmptyQueue(t *testing.T) {
+	t.Parallel()
+	q, _ := emptyQueue(t, testkafka.Start(t))
+	_, readErr := q.Read(t.Context(), Filter{}, nil)
+	_, redriveErr := q.Redrive(t.Context(), Redrive{})
+	for _, err := range []error{readErr, redriveErr} {
+		clienttest.Says(t, err, q.sub.DeadLetter.Topic, `group "billing"`, "does not exist")
+	}
+}
