@@ -18,8 +18,10 @@ import (
 
 const (
 	lookEvery = 200 * time.Millisecond
-	// withdrawWithin bounds the last round, which runs after the caller's patience has ended.
+	// withdrawWithin bounds the last rounds, which run after the caller's patience has ended.
 	withdrawWithin = 10 * time.Second
+	// lateCommit is ample for a member that read a request just before its withdrawal to commit that it followed.
+	lateCommit = time.Second
 )
 
 // Apply carries out a plan, and returns nil once every partition's commit shows that it has followed.
@@ -149,6 +151,12 @@ func (a *applier) giveUp(ctx context.Context, trouble error) error {
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawWithin)
 	defer cancel()
 	withdrawErr := a.round(last, true)
+	if len(a.open()) > 0 && len(a.ids) > 0 && !forbidden(trouble) && sleep.For(last, lateCommit) {
+		// One withdrawal that went through is enough.
+		if err := a.round(last, true); err == nil {
+			withdrawErr = nil
+		}
+	}
 	open := a.open()
 	switch {
 	case len(open) == 0:

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -170,6 +171,34 @@ func TestARequestThatIsGivenUpCannotFireLater(t *testing.T) {
 	}
 	if err := <-s.start(t.Context(), s.plan(seek(t, "earliest")), time.Second); err == nil || s.standing().ID != 0 || s.state().Base != 4 {
 		t.Errorf("a seek that timed out left %+v, %v", s.standing(), err)
+	}
+}
+
+func TestARequestThatIsFollowedAsItIsWithdrawnCountsAsFollowed(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, testkafka.StartFake(t), "")
+	member := s.join("pushka")
+	ctx, interrupt := context.WithCancel(t.Context())
+	done := s.start(ctx, s.plan(seek(t, "earliest")), time.Hour)
+	s.awaitSeekRequest()
+	followed := offsets.State{Request: s.standing().ID}.Encode(offsets.DefaultLimit)
+	// The withdrawal is held up until the member's commit is in, which the command has then just missed.
+	withdrawing, committed := make(chan struct{}), make(chan struct{})
+	var once atomic.Bool
+	s.kafka.Fake.ControlKey(int16(kmsg.OffsetCommit), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		if r.(*kmsg.OffsetCommitRequest).Group == requests.Companion(s.name) && ctx.Err() != nil && !once.Swap(true) {
+			close(withdrawing)
+			s.kafka.Fake.SleepControl(func() { <-committed })
+		}
+		return nil, nil, false
+	})
+	interrupt()
+	<-withdrawing
+	member.Close()
+	s.kafka.Commit(s.name, s.tp.Topic, 0, 0, followed)
+	close(committed)
+	if err := <-done; err != nil {
+		t.Errorf("the member followed, but got %v", err)
 	}
 }
 
