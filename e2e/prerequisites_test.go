@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
 	"github.com/pushka-sidecar/pushka/e2e/harness"
+	"github.com/pushka-sidecar/pushka/internal/decode/registrytest"
 )
 
 func TestAMissingForwardTopicIsNamedUntilItAppears(t *testing.T) {
@@ -20,4 +22,24 @@ func TestAMissingForwardTopicIsNamedUntilItAppears(t *testing.T) {
 	}
 	s.Kafka.CreateTopic(aside, 1)
 	s.Await("the fault to clear", func() bool { return sidecar.Status().KafkaError == "" })
+}
+
+func TestCheckSignsInToTheSchemaRegistry(t *testing.T) {
+	t.Parallel()
+	s := harness.New(t, harness.Options{})
+	registry := registrytest.Start(t)
+	registry.Fail(func(w http.ResponseWriter, r *http.Request) {
+		if _, password, _ := r.BasicAuth(); password != "right" {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		registrytest.Answer(http.StatusNotFound, `{"error_code":40403}`)(w, r)
+	})
+	for password, want := range map[string]harness.Result{"right": {Stdout: registry.URL + " answers"}, "wrong": {Code: 1, Stdout: "status 401"}} {
+		got := harness.Run(t, "check", "--config", s.Config("decode.value: schema_registry", "decode.registry.url: "+registry.URL,
+			"decode.registry.username: app", "decode.registry.password: "+password))
+		if got.Code != want.Code || !strings.Contains(got.Stdout, want.Stdout) {
+			t.Errorf("with the %s password got %+v, want %+v", password, got, want)
+		}
+	}
 }

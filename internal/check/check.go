@@ -15,6 +15,7 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/render"
+	"github.com/pushka-sidecar/pushka/internal/stages"
 )
 
 // Level says how a check went.
@@ -63,6 +64,7 @@ func Run(ctx context.Context, cfg *config.Config, cluster *kafkaclient.Cluster) 
 		if reached {
 			c.subscription(ctx, sub)
 		}
+		c.decoding(ctx, sub)
 		c.reporter(sub.Name)("app")(app(ctx, sub))
 	}
 	return c.results
@@ -135,6 +137,21 @@ func (c *checker) deadLetters(ctx context.Context, sub *config.Subscription, sou
 		return sub.DeadLetter.Topic + " does not exist yet; a start creates it, which takes the Create permission", nil
 	}
 	return sub.DeadLetter.Topic + " can take them", err
+}
+
+// decoding builds the stages as a start would, and tries their schema registry.
+func (c *checker) decoding(ctx context.Context, sub *config.Subscription) {
+	report := c.reporter(sub.Name)
+	built, err := stages.New(sub, c.cluster.Log())
+	if err != nil {
+		report("decoding")("", err)
+	}
+	if built == nil {
+		return
+	}
+	if used, err := built.CheckRegistry(ctx); used {
+		report("schema registry")(sub.Decode.Registry.URL+" answers", err)
+	}
 }
 
 func app(ctx context.Context, sub *config.Subscription) (string, error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -83,6 +84,15 @@ func (r *Registry) Outage() string {
 		return *outage
 	}
 	return ""
+}
+
+// Check makes one request such as decoding would. It asks for an id that no schema has, so that the
+// answer does not depend on the right to read someone else's.
+func (r *Registry) Check(ctx context.Context) error {
+	if _, _, err := r.client.schema(ctx, math.MaxInt32); err != nil && !errors.Is(err, errNotFound) {
+		return fmt.Errorf("schema registry %s: %w", r.client.name, err)
+	}
+	return nil
 }
 
 func (r *Registry) decoder() Func {

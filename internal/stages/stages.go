@@ -86,6 +86,14 @@ func (s *Stages) workers(records []*dispatcher.Record) int {
 	return max(1, min(size/minShare, len(records), runtime.GOMAXPROCS(0)))
 }
 
+// CheckRegistry tries the schema registry once, if a decoder uses one.
+func (s *Stages) CheckRegistry(ctx context.Context) (used bool, err error) {
+	if s.registry == nil {
+		return false, nil
+	}
+	return true, s.registry.Check(ctx)
+}
+
 // Outage says why Apply is waiting for the schema registry, or is empty.
 func (s *Stages) Outage() string {
 	if s.registry == nil {
