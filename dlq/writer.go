@@ -68,11 +68,12 @@ func (w *Writer) Divert(ctx context.Context, r *dispatcher.Record, d dispatcher.
 	return nil
 }
 
+// outgoing leaves the record to be stamped now: with its old time, retention could delete it at once, or
+// the broker refuse it.
 func (w *Writer) outgoing(r *dispatcher.Record, d dispatcher.Diversion, trace *dispatcher.Trace) producer.Record {
 	if d.Cause == dispatcher.Forwarded {
-		return producer.Record{Topic: d.Topic, Key: r.Key, Value: r.Value, Headers: r.Headers, TimestampMs: r.TimestampMs}
+		return producer.Record{Topic: d.Topic, Key: r.Key, Value: r.Value, Headers: r.Headers}
 	}
-	// A dead letter is stamped now: with its old time, retention could delete it at once.
 	return producer.Record{Topic: w.topic, Key: r.Key, Value: r.Value, Headers: withTrace(letterHeaders(r, w.group, d), trace)}
 }
 

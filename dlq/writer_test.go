@@ -63,7 +63,7 @@ func TestTheLargestRecordsFitWithTheirReason(t *testing.T) {
 	}
 }
 
-func TestALetterIsStampedNowAndAForwardKeepsItsTime(t *testing.T) {
+func TestALetterAndAForwardAreStampedNow(t *testing.T) {
 	t.Parallel()
 	k := testkafka.Start(t)
 	w, topic, _ := newWriter(t, k)
@@ -78,7 +78,7 @@ func TestALetterIsStampedNowAndAForwardKeepsItsTime(t *testing.T) {
 	if letter.Timestamp.Before(start) || testkafka.Header(letter, dlq.HeaderPartition) != "7" || letter.Value != nil || letter.Key == nil {
 		t.Errorf("the letter is %+v", letter)
 	}
-	if !forward.Timestamp.Equal(old) || forward.Value != nil || !reflect.DeepEqual(forward.Headers, []kgo.RecordHeader{kgo.RecordHeader(r.Headers[0])}) {
+	if forward.Timestamp.Before(start) || forward.Value != nil || !reflect.DeepEqual(forward.Headers, []kgo.RecordHeader{kgo.RecordHeader(r.Headers[0])}) {
 		t.Errorf("the forwarded record is %+v", forward)
 	}
 }
