@@ -130,6 +130,8 @@ func (d *Decode) check(s section) {
 		return
 	}
 	s.webURL("registry.url", registry.URL)
+	// Paths are appended to the URL, and it is logged.
+	s.refuse(strings.ContainsAny(registry.URL, "?#"), "registry.url", "has a query or fragment; end it before the ? or #, and give credentials in the keys beside it")
 	s.refuse(registry.Password.IsSet() && !registry.Username.IsSet(), "registry.username", "is required with a password; add it")
 	s.refuse(registry.TLS != nil && strings.HasPrefix(registry.URL, "http:"), "registry.tls", "is set, but the URL asks for plain text; remove it, or use https://")
 	registry.TLS.check(s.at("registry.tls"))

@@ -117,6 +117,7 @@ var refusals = []struct{ file, want string }{
 	{minimal + "    ordering: partition\n    concurrency: {per_key: 2}", "9: *per_key: above 1"},
 	{minimal + "    ordering: partition\n    keep_latest: true", "9: *set ordering: key"},
 	{minimal + "    ordering: none\n    ordering_key: key", "9: *only to ordering: key"},
+	{minimal + `    decode: {value: schema_registry, registry: {url: "http://registry/?key=1"}}`, "8: *decode.registry.url: has a query"},
 	{minimal + "    decode: {value: schema_registry}", "8: *decode.registry.url: is required"},
 	{inKafka("sasl: {mechanism: plain, username: me}"), "2: kafka.sasl.password: is required"},
 	{inKafka("sasl: {mechanism: oauthbearer}"), "2: *either token or oidc"},
