@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/render"
 	"github.com/pushka-sidecar/pushka/internal/status"
 )
@@ -36,9 +38,14 @@ func (d *demo) finished() int {
 
 const figures = "%6s %10s %10s %8s %14s %8s"
 
+// describe leaves out the URL's query, which may hold a key.
+func describe(target config.Target) string {
+	url, _, _ := strings.Cut(target.URL, "?")
+	return url + ", in " + target.Mode + " mode"
+}
+
 func (d *demo) introduce() {
-	target := d.cfg.Subscriptions[0].Target
-	app := target.URL + ", in " + target.Mode + " mode"
+	app := describe(d.cfg.Subscriptions[0].Target)
 	if d.app != nil {
 		app = "built in, at " + app + "; it fails a few orders once, and rejects negative amounts"
 	}
