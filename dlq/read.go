@@ -29,23 +29,21 @@ type Queue struct {
 	log     *slog.Logger
 }
 
-// Open prepares to read a subscription's dead letters, and does not connect yet.
-func Open(cfg config.Kafka, sub *config.Subscription, log *slog.Logger) (*Queue, error) {
-	// These are for the subscription's group. The group that keeps redrives apart needs its own.
+// ClientSettings leaves out the properties that are for the subscription's group. The group that keeps
+// redrives apart needs its own.
+func ClientSettings(cfg config.Kafka) config.Kafka {
 	cfg.Properties = maps.Clone(cfg.Properties)
 	maps.DeleteFunc(cfg.Properties, func(name, _ string) bool {
 		_, ours := lockProperties[name]
 		return ours || strings.HasPrefix(name, "group.")
 	})
-	cluster, err := kafkaclient.New(cfg, log)
-	if err != nil {
-		return nil, err
-	}
-	return &Queue{cluster: cluster, sub: sub, log: log}, nil
+	return cfg
 }
 
-// Close releases the queue's Kafka clients.
-func (q *Queue) Close() { q.cluster.Close() }
+// NewQueue takes a cluster that was made with ClientSettings.
+func NewQueue(cluster *kafkaclient.Cluster, sub *config.Subscription, log *slog.Logger) *Queue {
+	return &Queue{cluster: cluster, sub: sub, log: log}
+}
 
 // Position is a place in a topic.
 type Position struct {

@@ -43,3 +43,14 @@ func TestCheckSignsInToTheSchemaRegistry(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnreadableCAIsBadConfigurationToEveryCommand(t *testing.T) {
+	t.Parallel()
+	config := harness.New(t, harness.Options{}).Config("kafka.tls.ca_file: " + t.TempDir() + "/absent.pem")
+	for _, command := range []string{"check", "lag", "seek --to latest", "pause", "dlq list", "dlq redrive", "produce"} {
+		got := harness.Run(t, append(strings.Fields(command), "--config", config)...)
+		if got.Code != 2 || !strings.Contains(got.Stderr, "absent.pem") {
+			t.Errorf("%s: got %+v, want code 2 and the file's name", command, got)
+		}
+	}
+}

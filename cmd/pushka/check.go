@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/pushka-sidecar/pushka/internal/check"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/render"
 )
 
@@ -22,7 +21,7 @@ func (c *checkCmd) Run(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	cluster, err := kafkaclient.New(cfg.Kafka, log)
+	cluster, err := connect(cfg.Kafka, log)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/pushka-sidecar/pushka/dlq"
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/group"
+	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/render"
 	"github.com/pushka-sidecar/pushka/internal/stages"
 )
@@ -35,12 +36,13 @@ type letterFlags struct {
 	JSON   bool               `help:"Print JSON."`
 }
 
-// letters is what the flags chose. Its queue must be closed.
+// letters is what the flags chose. Its cluster must be closed.
 type letters struct {
 	*dlq.Queue
-	cfg    *config.Config
-	sub    *config.Subscription
-	filter dlq.Filter
+	cluster *kafkaclient.Cluster
+	cfg     *config.Config
+	sub     *config.Subscription
+	filter  dlq.Filter
 }
 
 func (f *letterFlags) open(n need, log *slog.Logger) (*letters, error) {
@@ -62,8 +64,11 @@ func (f *letterFlags) open(n need, log *slog.Logger) (*letters, error) {
 	if l.cfg, l.sub, err = f.loadOne(n); err != nil {
 		return nil, err
 	}
-	l.Queue, err = dlq.Open(l.cfg.Kafka, l.sub, log)
-	return l, err
+	if l.cluster, err = connect(dlq.ClientSettings(l.cfg.Kafka), log); err != nil {
+		return nil, err
+	}
+	l.Queue = dlq.NewQueue(l.cluster, l.sub, log)
+	return l, nil
 }
 
 func parseLetter(text string) (*dlq.Position, error) {
@@ -112,7 +117,7 @@ func (c *dlqListCmd) Run(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	defer l.Close()
+	defer l.cluster.Close()
 	l.filter.Pending = c.Pending
 	return l.print(ctx, listView(c.JSON, c.Summary))
 }
@@ -124,10 +129,10 @@ func (c *dlqShowCmd) Run(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	defer l.Close()
+	defer l.cluster.Close()
 	decoder, err := stages.New(&config.Subscription{Name: l.sub.Name, Decode: l.sub.Decode}, log)
 	if err != nil {
-		return err
+		return usageError{err}
 	}
 	v := &decodingView{view: showView{}, decoder: decoder}
 	if c.JSON {
@@ -150,14 +155,14 @@ func (c *dlqRedriveCmd) Run(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	defer l.Close()
+	defer l.cluster.Close()
 	if l.filter.Pending = true; c.DryRun {
 		defer fmt.Fprintln(os.Stderr, "Dry run: nothing was sent.")
 		return l.print(ctx, listView(c.JSON, false))
 	}
 	transport, err := target.New(l.sub)
 	if err != nil {
-		return err
+		return usageError{err}
 	}
 	defer transport.Close()
 

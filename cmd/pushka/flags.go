@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"log/slog"
 	"strings"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
@@ -102,4 +103,14 @@ func (s *source) loadOne(n need) (*config.Config, *config.Subscription, error) {
 			s.Config, len(cfg.Subscriptions), strings.Join(cfg.Names(), ", "))
 	}
 	return cfg, &cfg.Subscriptions[0], nil
+}
+
+// connect prepares the clients for a cluster. It asks nothing of the network, so a failure is the
+// configuration's, such as a certificate that cannot be read.
+func connect(cfg config.Kafka, log *slog.Logger) (*kafkaclient.Cluster, error) {
+	cluster, err := kafkaclient.New(cfg, log)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return cluster, nil
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/pushka-sidecar/pushka/internal/group"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/render"
 )
 
@@ -27,7 +26,7 @@ func (s *source) openGroup(log *slog.Logger) (_ *group.Group, closeCluster func(
 	if err != nil {
 		return nil, nil, err
 	}
-	cluster, err := kafkaclient.New(cfg.Kafka, log)
+	cluster, err := connect(cfg.Kafka, log)
 	if err != nil {
 		return nil, nil, err
 	}

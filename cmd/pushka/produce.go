@@ -10,7 +10,6 @@ import (
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/producer"
 	"github.com/pushka-sidecar/pushka/internal/publish"
 	"github.com/pushka-sidecar/pushka/internal/render"
@@ -31,9 +30,9 @@ func (c *produceCmd) Run(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	cluster, err := kafkaclient.New(cfg.Kafka, log)
+	cluster, err := connect(cfg.Kafka, log)
 	if err != nil {
-		return usageError{err}
+		return err
 	}
 	defer cluster.Close()
 	topics, err := cluster.Topics(ctx, []string{input.Topic})
