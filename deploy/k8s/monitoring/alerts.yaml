@@ -43,6 +43,14 @@ spec:
           annotations:
             summary: "{{ $labels.pod }} cannot reach Kafka"
             description: pushka check on that pod names the cause.
+        - alert: PushkaNotReady
+          expr: pushka_ready == 0
+          for: 10m
+          labels:
+            severity: critical
+          annotations:
+            summary: "{{ $labels.pod }} is not ready to deliver for {{ $labels.group }}"
+            description: A group with no members reports no lag. pushka status on that pod gives the cause.
         - alert: PushkaDeadLetters
           expr: sum by (namespace, group, subscription, cause) (increase(pushka_dead_letters_total[15m])) > 0
           labels:
