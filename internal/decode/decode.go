@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/rawjson"
 )
 
 // Func decodes bytes that are not null. The result may share their memory. An error means that they
@@ -29,7 +30,7 @@ func For(format string, registry *Registry) Func {
 
 func decodeString(_ context.Context, data []byte) ([]byte, error) {
 	if !utf8.Valid(data) {
-		return nil, errNotUTF8
+		return nil, rawjson.ErrNotUTF8
 	}
-	return appendString(make([]byte, 0, len(data)+len(data)/4+2), data), nil
+	return rawjson.AppendString(make([]byte, 0, len(data)+len(data)/4+2), data), nil
 }

@@ -3,6 +3,7 @@ package decode
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -59,7 +60,7 @@ func FuzzJSONAgreesWithTheStandardLibrary(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if err := checkJSON(data); !tooDeep(data) && (err == nil) != (json.Valid(data) && utf8.Valid(data)) {
+		if err := checkJSON(data); !errors.Is(err, errTooDeep) && (err == nil) != (json.Valid(data) && utf8.Valid(data)) {
 			t.Fatalf("%q: %v", data, err)
 		}
 	})

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"sync"
 	"unicode/utf8"
+
+	"github.com/pushka-sidecar/pushka/internal/rawjson"
 )
 
 // Limits on what one record may become. Schemas supply field names, defaults and items that take no
@@ -98,10 +100,10 @@ func (o *output) bool(b bool) { o.json = strconv.AppendBool(o.json, b) }
 
 func (o *output) text(text []byte) {
 	if !utf8.Valid(text) {
-		o.fail(errNotUTF8)
+		o.fail(rawjson.ErrNotUTF8)
 		return
 	}
-	o.json = appendString(o.json, text)
+	o.json = rawjson.AppendString(o.json, text)
 }
 
 func (o *output) bytes(data []byte) {
@@ -181,4 +183,4 @@ func appendInteger(out, twosComplement []byte) []byte {
 }
 
 // quoted is a name from a schema as a JSON string.
-func quoted(name string) string { return string(appendString(nil, []byte(name))) }
+func quoted(name string) string { return string(rawjson.AppendString(nil, []byte(name))) }
