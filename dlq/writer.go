@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/producer"
 	"github.com/pushka-sidecar/pushka/internal/sleep"
+	"github.com/pushka-sidecar/pushka/internal/traceheader"
 )
 
 const (
@@ -82,12 +82,8 @@ func withTrace(headers []dispatcher.Header, trace *dispatcher.Trace) []dispatche
 	if trace == nil {
 		return headers
 	}
-	headers = slices.DeleteFunc(headers, func(h dispatcher.Header) bool { return h.Key == "traceparent" || h.Key == "tracestate" })
-	headers = append(headers, dispatcher.Header{Key: "traceparent", Value: []byte(trace.Parent)})
-	if trace.State != "" {
-		headers = append(headers, dispatcher.Header{Key: "tracestate", Value: []byte(trace.State)})
-	}
-	return headers
+	headers = traceheader.Replace(headers, traceheader.Parent, trace.Parent)
+	return traceheader.Replace(headers, traceheader.State, trace.State)
 }
 
 func (w *Writer) write(ctx context.Context, out producer.Record) error {

@@ -21,6 +21,7 @@ import (
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/dispatcher/internal/link"
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/traceheader"
 	pushkav1 "github.com/pushka-sidecar/pushka/proto/pushka/v1"
 )
 
@@ -157,9 +158,9 @@ func (c *client) outgoing(ctx context.Context, trace *dispatcher.Trace) context.
 		pairs = append(pairs, h.Name, h.Value)
 	}
 	if trace != nil {
-		pairs = append(pairs, link.TraceParent, trace.Parent)
+		pairs = append(pairs, traceheader.Parent, trace.Parent)
 		if trace.State != "" {
-			pairs = append(pairs, link.TraceState, trace.State)
+			pairs = append(pairs, traceheader.State, trace.State)
 		}
 	}
 	if pairs == nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/dispatcher/internal/link"
+	"github.com/pushka-sidecar/pushka/internal/traceheader"
 )
 
 // Tags from handler.proto; each fits in one byte. The three kinds of request share theirs, so one
@@ -37,7 +38,7 @@ const (
 	numberBound = 1 + 10
 	prefixBound = 1 + 5
 	headerBound = 3 * prefixBound
-	recordBound = 5*numberBound + 5*prefixBound + headerBound + len(link.TraceParent) + link.TraceParentSize
+	recordBound = 5*numberBound + 5*prefixBound + headerBound + len(traceheader.Parent) + traceheader.ParentSize
 )
 
 // sizeBound is at least the size of a request that holds r, less the subscription's name.

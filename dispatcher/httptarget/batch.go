@@ -9,6 +9,7 @@ import (
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/dispatcher/internal/link"
+	"github.com/pushka-sidecar/pushka/internal/traceheader"
 )
 
 // maxAnswer bounds the JSON answer to a batch.
@@ -19,7 +20,7 @@ const (
 	headerBound = len(`{"key":"","value":},`)
 	numberBound = len("-9223372036854775808")
 	recordBound = len(`{"delivery_id":,"topic":"","partition":,"offset":,"timestamp_ms":,"attempt":,"key":,"value":,"headers":[]},`) +
-		5*numberBound + headerBound + len(link.TraceParent) + 2*link.TraceParentSize
+		5*numberBound + headerBound + len(traceheader.Parent) + 2*traceheader.ParentSize
 )
 
 const batchFix = `answer {"acked": [delivery_id, …], "failed": [{"delivery_id": …}]}, or with no body to ack every record`

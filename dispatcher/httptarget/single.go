@@ -14,8 +14,8 @@ import (
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/dispatcher/httpwire"
-	"github.com/pushka-sidecar/pushka/dispatcher/internal/link"
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/traceheader"
 )
 
 const (
@@ -81,9 +81,9 @@ func (s *single) encode(d *dispatcher.Delivery) *exchange {
 		x.head.Add(httpwire.Truncated, "true")
 	}
 	if d.Trace != nil {
-		x.head.Add(link.TraceParent, d.Trace.Parent)
+		x.head.Add(traceheader.Parent, d.Trace.Parent)
 		if d.Trace.State != "" {
-			x.head.Add(link.TraceState, d.Trace.State)
+			x.head.Add(traceheader.State, d.Trace.State)
 		}
 	}
 	if s.cloudEvents {

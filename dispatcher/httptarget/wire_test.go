@@ -10,6 +10,7 @@ import (
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/dispatcher/internal/link"
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/traceheader"
 )
 
 // offline returns a transport that is never made to connect.
@@ -47,7 +48,7 @@ func FuzzABatchIsJSONWithinItsSize(f *testing.F) {
 	transport := offline[*batcher](f, config.ModeBatch)
 	f.Fuzz(func(t *testing.T, value []byte, name string) {
 		r := &dispatcher.Record{Key: value, Value: value, Headers: []dispatcher.Header{{Key: name, Value: value}}}
-		trace := &dispatcher.Trace{Parent: strings.Repeat("0", link.TraceParentSize)}
+		trace := &dispatcher.Trace{Parent: strings.Repeat("0", traceheader.ParentSize)}
 		x := transport.encode([]dispatcher.Delivery{{Record: r, ID: maxID, Trace: trace}})
 		defer x.release()
 		var got struct{ Records []dispatcher.Record }

@@ -93,7 +93,7 @@ func TestDecodedKeysAndValuesReplaceTheBytes(t *testing.T) {
 
 func TestATraceReachesTheApp(t *testing.T) {
 	inWays(t, "tcp", func(t *testing.T, a *app) {
-		d := withHeaders(header("traceparent", "old"), header("b", "2"), header("traceparent", "older"))
+		d := withHeaders(header("traceparent", "old"), header("b", "2"), header("TraceParent", "older"))
 		if c := a.deliver(d); c.metadata.Get("Traceparent") != "" {
 			t.Error("with tracing off, a record's header became the call's")
 		}
@@ -101,7 +101,7 @@ func TestATraceReachesTheApp(t *testing.T) {
 		c := a.deliver(d)
 		got, want := names(c)+"|"+c.metadata.Get("Traceparent")+"|"+c.metadata.Get("Tracestate"), "traceparent=new b=2||"
 		if a.mode == config.ModeSingle {
-			want = "traceparent=old b=2 traceparent=older|new|vendor=1"
+			want = "traceparent=old b=2 TraceParent=older|new|vendor=1"
 		}
 		if got != want || string(d.Headers[0].Value) != "old" {
 			t.Errorf("headers|traceparent|tracestate are %q, want %q, and the record unchanged", got, want)

@@ -13,9 +13,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/traceheader"
 )
-
-const traceparent, tracestate = "traceparent", "tracestate"
 
 // tracer gives each delivery a span of its own, also in a batch, so that every record stays in its
 // producer's trace.
@@ -108,7 +107,7 @@ func (t *tracer) start(r *dispatcher.Record, name string, kind trace.SpanKind) (
 	ctx, span := t.spans.Start(w3c.Extract(context.Background(), headers(r.Headers)), name, trace.WithSpanKind(kind))
 	child := propagation.MapCarrier{}
 	w3c.Inject(ctx, child)
-	return span, &dispatcher.Trace{Parent: child[traceparent], State: child[tracestate]}
+	return span, &dispatcher.Trace{Parent: child[traceheader.Parent], State: child[traceheader.State]}
 }
 
 // headers lets a propagator read a record's headers. As in Kafka's own clients, the last one wins.
@@ -119,7 +118,7 @@ const maxTraceHeader = 512
 
 func (h headers) Get(key string) string {
 	for _, header := range slices.Backward(h) {
-		if strings.EqualFold(header.Key, key) && len(header.Value) <= maxTraceHeader {
+		if traceheader.Is(header, key) && len(header.Value) <= maxTraceHeader {
 			return string(header.Value)
 		}
 	}
@@ -127,4 +126,4 @@ func (h headers) Get(key string) string {
 }
 
 func (headers) Set(string, string) {}
-func (headers) Keys() []string     { return []string{traceparent, tracestate} }
+func (headers) Keys() []string     { return []string{traceheader.Parent, traceheader.State} }
