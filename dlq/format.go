@@ -9,12 +9,12 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/render"
 )
 
 // The headers that a dead letter has after the record's own. Their values are text: numbers in
@@ -33,8 +33,6 @@ const (
 	headerPrefix = "pushka-dlq-"
 	// version changes only if a header's meaning does. Readers ignore headers that they do not know.
 	version = "1"
-	// maxReason is in bytes.
-	maxReason = 1024
 )
 
 // ErrForeign means that a record in the dead-letter topic was not written by Pushka.
@@ -66,7 +64,7 @@ func letterHeaders(r *dispatcher.Record, group string, d dispatcher.Diversion) [
 		dispatcher.Header{Key: HeaderGroup, Value: []byte(group)},
 		dispatcher.Header{Key: HeaderAttempts, Value: decimal(int64(d.Attempts))},
 		dispatcher.Header{Key: HeaderCause, Value: []byte(d.Cause)},
-		dispatcher.Header{Key: HeaderReason, Value: []byte(cutReason(d.Reason))},
+		dispatcher.Header{Key: HeaderReason, Value: []byte(render.CutBytes(d.Reason, render.MaxReason))},
 	)
 }
 
@@ -81,19 +79,6 @@ func ownHeaders(headers []dispatcher.Header) []dispatcher.Header {
 		}
 	}
 	return own
-}
-
-// cutReason makes valid UTF-8 of at most maxReason bytes.
-func cutReason(reason string) string {
-	reason = strings.ToValidUTF8(reason, "\uFFFD")
-	if len(reason) <= maxReason {
-		return reason
-	}
-	end := maxReason
-	for !utf8.RuneStart(reason[end]) {
-		end--
-	}
-	return reason[:end]
 }
 
 // Parse reads a record of the dead-letter topic. The letter shares m's bytes. Its text comes from

@@ -8,8 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
-	"github.com/pushka-sidecar/pushka/dispatcher/internal/link"
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/render"
 	"github.com/pushka-sidecar/pushka/internal/traceheader"
 )
 
@@ -36,7 +36,7 @@ func FuzzAnAnswerAcksOnlyWhatItLists(f *testing.F) {
 			t.Error("a JSON body acked what it did not list")
 		}
 		for _, failure := range append(reply.Failed, dispatcher.Failure{Verdict: reply.Rest}) {
-			if len(failure.Reason) > link.MaxReason || !utf8.ValidString(failure.Reason) || failure.RetryAfter < 0 {
+			if len(failure.Reason) > render.MaxReason || !utf8.ValidString(failure.Reason) || failure.RetryAfter < 0 {
 				t.Errorf("the verdict is %+v", failure)
 			}
 		}

@@ -44,6 +44,15 @@ func Cut(s string, limit int) string {
 	return s
 }
 
+// MaxReason is the most bytes that the reason of a verdict or a dead letter has.
+const MaxReason = 1024
+
+// CutBytes returns at most limit bytes of valid UTF-8 that do not keep the rest of s alive.
+func CutBytes(s string, limit int) string {
+	s = strings.ToValidUTF8(s[:min(len(s), limit+utf8.UTFMax-1)], "\uFFFD")
+	return strings.Clone(strings.ToValidUTF8(s[:min(len(s), limit)], ""))
+}
+
 // keyLimit is the most characters of a key that are shown.
 const keyLimit = 64
 

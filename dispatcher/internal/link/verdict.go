@@ -7,10 +7,8 @@ import (
 	"time"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/render"
 )
-
-// MaxReason is the most bytes that a verdict's reason has.
-const MaxReason = 1024
 
 // CredentialsFix is the advice for an app that does not let the sidecar in.
 const CredentialsFix = "check target.token, target.headers and target.tls against what the app expects"
@@ -22,15 +20,9 @@ var Timeout = dispatcher.Verdict{Kind: dispatcher.Timeout, Reason: "no answer wi
 // enough for fix, if there is one, to follow them.
 func (l *Link) Reason(words, fix string) string {
 	if fix != "" {
-		fix = "; " + cut(fix, MaxReason/2)
+		fix = "; " + render.CutBytes(fix, render.MaxReason/2)
 	}
-	return cut(strings.TrimSpace(l.Credentials().hider.Replace(words)), MaxReason-len(fix)) + fix
-}
-
-// cut returns at most limit bytes of valid UTF-8 that do not keep the rest of s alive.
-func cut(s string, limit int) string {
-	s = strings.ToValidUTF8(s[:min(len(s), limit+3)], "\uFFFD")
-	return strings.Clone(strings.ToValidUTF8(s[:min(len(s), limit)], ""))
+	return render.CutBytes(strings.TrimSpace(l.Credentials().hider.Replace(words)), render.MaxReason-len(fix)) + fix
 }
 
 // Verdict returns a verdict whose reason is words.
