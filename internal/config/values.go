@@ -13,6 +13,8 @@ import (
 	"unicode"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/pushka-sidecar/pushka/internal/render"
 )
 
 var secretType = reflect.TypeFor[Secret]()
@@ -102,11 +104,9 @@ func parseStart(text string) (Start, error) {
 	case "latest":
 		return Start{Latest: true}, nil
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00", time.DateOnly} {
-		// Kafka reads a negative timestamp as "latest" or "earliest".
-		if t, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil && t.Unix() >= 0 {
-			return Start{Time: t.UTC()}, nil
-		}
+	// Kafka reads a negative timestamp as "latest" or "earliest".
+	if t, zoneless, ok := render.ParseDate(text); ok && !zoneless && t.Unix() >= 0 {
+		return Start{Time: t.UTC()}, nil
 	}
 	return Start{}, errors.New("is not a start; write earliest, latest, or a time since 1970 with its zone, such as 2026-01-31T08:00:00Z")
 }

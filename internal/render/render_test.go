@@ -73,6 +73,7 @@ func TestParseTimeReadsMomentsAndSpans(t *testing.T) {
 	for in, ago := range map[string]time.Duration{
 		"-1h": time.Hour, "90m": 90 * time.Minute, "-2d": 48 * time.Hour, "1d12h": 36 * time.Hour,
 		"2026-03-10": 12 * time.Hour, "2026-03-10 11:30": 30 * time.Minute, "2026-03-10T12:00:00+02:00": 2 * time.Hour,
+		"2026-03-10T12:00:00+0300": 3 * time.Hour,
 	} {
 		if got, err := render.ParseTime(in, now); err != nil || now.Sub(got) != ago {
 			t.Errorf("%s: got %v, %v; want %v ago", in, got, err, ago)

@@ -7,8 +7,20 @@ import (
 	"time"
 )
 
-var timeLayouts = []string{
-	time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly,
+// ParseDate reads a date with or without a time of day, in UTC unless it names a zone. zoneless is set
+// for a time of day that names none, which its writer may have meant as local.
+func ParseDate(s string) (t time.Time, zoneless, ok bool) {
+	if t, err := time.Parse(time.DateOnly, s); err == nil {
+		return t, false, true
+	}
+	for _, clock := range []string{"15:04:05", "15:04"} {
+		for _, zone := range []string{"Z07:00", "Z0700", ""} {
+			if t, err := time.Parse(time.DateOnly+"T"+clock+zone, strings.Replace(s, " ", "T", 1)); err == nil {
+				return t, zone == "", true
+			}
+		}
+	}
+	return time.Time{}, false, false
 }
 
 // ParseTime reads a time in the past: 2026-01-02T15:04:05Z, with less after the date if need be and
@@ -28,10 +40,8 @@ func ParseTime(s string, now time.Time) (time.Time, error) {
 }
 
 func parseMoment(s string, now time.Time) (time.Time, bool) {
-	for _, layout := range timeLayouts {
-		if t, err := time.Parse(layout, strings.Replace(s, " ", "T", 1)); err == nil {
-			return t, true
-		}
+	if t, _, ok := ParseDate(s); ok {
+		return t, true
 	}
 	span := strings.TrimPrefix(s, "-")
 	if days, rest, found := strings.Cut(span, "d"); found {
