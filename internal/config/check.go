@@ -106,10 +106,15 @@ func (l Listen) check(s section) {
 		return
 	}
 	host, _, ok := splitAddress(l.Control)
-	ip, _ := netip.ParseAddr(host)
-	s.refuse(!ok || host != "localhost" && !ip.IsLoopback(), "control",
+	s.refuse(!ok || !IsLoopback(host), "control",
 		"%s is not a loopback address, and whoever reaches it can discard records; use %s or unix:///PATH", quote(l.Control), DefaultControl)
 	s.refuse(l.Control == l.Metrics && port != 0, "control", "is the same as listen.metrics; give each its own port")
+}
+
+// IsLoopback never looks a name up: whoever owns a name can point it at this machine.
+func IsLoopback(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
 }
 
 func splitAddress(address string) (host string, port uint64, ok bool) {

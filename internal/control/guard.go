@@ -4,6 +4,8 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+
+	"github.com/pushka-sidecar/pushka/internal/config"
 )
 
 // contentPolicy lets the page load its own script and style and ask for the status, and nothing more.
@@ -32,7 +34,7 @@ func refusal(r *http.Request) string {
 	// A site that points its name at loopback is same-origin with us, but its Host gives it away. Any
 	// port passes, for port forwarding. No browser reaches a Unix socket, and clients name it as they like.
 	_, overUnix := r.Context().Value(http.LocalAddrContextKey).(*net.UnixAddr)
-	if !overUnix && !isLoopback((&url.URL{Host: r.Host}).Hostname()) {
+	if !overUnix && !config.IsLoopback((&url.URL{Host: r.Host}).Hostname()) {
 		return "the control address answers only to localhost or a loopback address as Host"
 	}
 	site, origin := r.Header.Get("Sec-Fetch-Site"), r.Header.Get("Origin")

@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
-	"net/netip"
 	"os"
 	"strings"
 	"syscall"
+
+	"github.com/pushka-sidecar/pushka/internal/config"
 )
 
 const unixScheme = "unix://"
@@ -20,16 +21,10 @@ func splitAddress(address string) (network, where string, err error) {
 	}
 	// The form that the log and the demo print is accepted too.
 	where = strings.TrimSuffix(strings.TrimPrefix(address, "http://"), "/")
-	if host, _, err := net.SplitHostPort(where); err != nil || !isLoopback(host) {
+	if host, _, err := net.SplitHostPort(where); err != nil || !config.IsLoopback(host) {
 		return "", "", fmt.Errorf("the control address %q is neither a loopback HOST:PORT nor unix://PATH; reach a pod's with kubectl exec or port-forward", address)
 	}
 	return "tcp", where, nil
-}
-
-// isLoopback never looks a name up: whoever owns a name can point it at this machine.
-func isLoopback(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
 }
 
 func listenControl(address string) (net.Listener, error) {
