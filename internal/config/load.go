@@ -51,9 +51,6 @@ type Override struct {
 // Load reads the file at path.
 func Load(path string) (*Config, error) { return Source{File: path}.Load() }
 
-// Parse reads a file's content. The name is for errors.
-func Parse(name string, data []byte) (*Config, error) { return Source{File: name}.parse(data) }
-
 // Load reads the file, if there is one, and applies the overrides.
 func (s Source) Load() (*Config, error) {
 	if s.File == "" {

@@ -26,8 +26,6 @@ type Plan struct {
 	Steps   []Step `json:"partitions"`
 	// Undo is the target that takes a seek back.
 	Undo string `json:"undo,omitempty"`
-
-	change Change
 }
 
 // Step is a plan's part for one partition.
@@ -65,7 +63,7 @@ func (g *Group) Plan(ctx context.Context, change Change) (*Plan, error) {
 			return nil, err
 		}
 	}
-	plan := &Plan{Group: g.sub.Group, Members: len(s.Members), change: change}
+	plan := &Plan{Group: g.sub.Group, Members: len(s.Members)}
 	var undo []string
 	for _, tp := range partitions {
 		// With no commit, or one that retention has passed, a member would begin at the oldest record.

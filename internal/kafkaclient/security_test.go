@@ -315,7 +315,7 @@ func TestTheManualsSnippetsAreValid(t *testing.T) {
 	for _, snippet := range snippets {
 		text := regexp.MustCompile(`/run/secrets/[\w./-]+`).ReplaceAllLiteral(snippet[1], anyFile)
 		text = append(text, "subscriptions: [{topics: [t], group: g, target: {url: 'http://127.0.0.1:1/'}}]\n"...)
-		if _, err := config.Parse("security.md", text); err != nil {
+		if _, err := (config.Source{File: testsecure.File(t, string(text))}).Load(); err != nil {
 			t.Error(err)
 		}
 	}
