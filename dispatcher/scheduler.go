@@ -138,7 +138,7 @@ func (s *Scheduler) Add(now time.Time, p *Partition, records []*Record) {
 func (s *Scheduler) Hungry() bool {
 	const leastReady = 512
 	// keep_latest gains from all that it can see, and probes from records beyond a run of bad ones.
-	return len(s.fresh) < max(leastReady, s.limit.records()) || s.policy.KeepLatest ||
+	return len(s.fresh) < max(leastReady, s.limit.batch()) || s.policy.KeepLatest ||
 		s.guard.health == Failing || s.guard.health == Overloaded
 }
 
