@@ -80,6 +80,9 @@ func (r *Record) hasFailedWith(k Kind) bool { return r.trouble != nil && r.troub
 
 // Footprint is the memory that holding r takes, bookkeeping included.
 func (r *Record) Footprint() int64 {
+	if r.footprint > 0 {
+		return int64(r.footprint)
+	}
 	// The Record, its lane with a map slot, and its entries in a queue and the offset tracker.
 	const perRecord, perHeader, perPlan = 336, 48, 144
 	n := perRecord + len(r.Key) + len(r.Value)

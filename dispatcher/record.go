@@ -13,6 +13,7 @@ type Header struct {
 type Record struct {
 	Topic       string
 	Partition   int32
+	footprint   int32 // set once the record is added; it fills what would be padding
 	Offset      int64
 	TimestampMs int64
 	// Key and Value are the bytes as Kafka holds them. Nil is a null, which differs from empty.

@@ -121,6 +121,10 @@ func (s *Scheduler) Add(now time.Time, p *Partition, records []*Record) {
 	for _, r := range records {
 		s.seq++
 		r.part, r.seq = p, s.seq
+		// By the time that it is finished, its headers have left the processor's cache.
+		if bytes := r.Footprint(); bytes <= math.MaxInt32 {
+			r.footprint = int32(bytes) //nolint:gosec // Checked.
+		}
 		if r.Plan != nil && r.Plan.Skip != "" {
 			s.skip(r, r.Plan.Skip)
 			continue

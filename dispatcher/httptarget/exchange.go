@@ -98,7 +98,7 @@ func (x *exchange) leavesOpen() bool {
 // transferSmall reads even after a failed write, for the app may have answered and then hung up.
 func (x *exchange) transferSmall(c *conn) (got progress, writeErr, err error) {
 	x.wire = append(x.wire, x.body...)
-	written, writeErr := c.Write(x.wire)
+	written, writeErr := c.writeAndWait(x.wire)
 	if written == 0 {
 		return unwritten, writeErr, writeErr
 	}

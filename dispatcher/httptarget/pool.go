@@ -3,9 +3,6 @@ package httptarget
 import (
 	"bufio"
 	"context"
-	"crypto/tls"
-	"errors"
-	"net"
 	"slices"
 	"sync"
 	"syscall"
@@ -22,40 +19,6 @@ const (
 	// maxAnswerHead bounds the headers of an answer.
 	maxAnswerHead = 16 << 10
 )
-
-// conn is one connection to the app. It carries one call at a time.
-type conn struct {
-	net.Conn
-	reader    *bufio.Reader
-	idleSince time.Time
-	// interrupt makes reads and writes fail from now on. It is made once, not for every call.
-	interrupt func()
-}
-
-// drop closes the socket itself, for TLS would first wait to say goodbye.
-func (c *conn) drop() { _ = c.socket().Close() }
-
-func (c *conn) socket() net.Conn {
-	if secured, ok := c.Conn.(*tls.Conn); ok {
-		return secured.NetConn()
-	}
-	return c.Conn
-}
-
-// quiet reports whether the app has neither closed the idle connection nor written to it, as some
-// servers do to announce a 408.
-func (c *conn) quiet() bool {
-	raw, err := c.socket().(syscall.Conn).SyscallConn()
-	if err != nil {
-		return false
-	}
-	var readErr error
-	err = raw.Read(func(fd uintptr) bool {
-		_, readErr = syscall.Read(int(fd), make([]byte, 1)) //nolint:gosec // A descriptor fits in an int.
-		return true
-	})
-	return err == nil && errors.Is(readErr, syscall.EAGAIN)
-}
 
 // pool keeps idle connections. It sets no limit on their number: the scheduler limits calls.
 type pool struct {
@@ -74,11 +37,19 @@ func (p *pool) dial(ctx context.Context) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &conn{
+	c := &conn{
 		Conn:      socket,
 		reader:    bufio.NewReaderSize(socket, maxAnswerHead),
 		interrupt: func() { _ = socket.SetDeadline(longAgo) },
-	}, nil
+	}
+	if plain, ok := socket.(syscall.Conn); ok {
+		c.step = c.writeOnce
+		if c.raw, err = plain.SyscallConn(); err != nil {
+			c.drop()
+			return nil, err
+		}
+	}
+	return c, nil
 }
 
 // take returns an idle connection, or nil if there is none.

@@ -1,0 +1,75 @@
+package httptarget
+
+import (
+	"bufio"
+	"crypto/tls"
+	"errors"
+	"net"
+	"syscall"
+	"time"
+)
+
+// conn is one connection to the app. It carries one call at a time.
+type conn struct {
+	net.Conn
+	reader    *bufio.Reader
+	idleSince time.Time
+	// interrupt makes reads and writes fail from now on. It is made once, not for every call.
+	interrupt func()
+
+	// These belong to writeAndWait. raw is nil under TLS.
+	raw      syscall.RawConn
+	step     func(uintptr) bool
+	request  []byte
+	written  int
+	writeErr error
+}
+
+// writeAndWait writes a request and, where it can, waits for the answer to begin. A read straight after
+// the write would find nothing yet, and cost a system call. The write happens inside the wait, because a
+// wait forgets what arrived before it began.
+func (c *conn) writeAndWait(request []byte) (int, error) {
+	if c.raw == nil {
+		return c.Write(request)
+	}
+	c.request, c.written, c.writeErr = request, 0, nil
+	// If the wait fails, so does the read that follows, and with the same cause.
+	if err := c.raw.Read(c.step); c.request != nil {
+		return 0, err
+	}
+	return c.written, c.writeErr
+}
+
+func (c *conn) writeOnce(uintptr) (done bool) {
+	if c.request == nil {
+		return true
+	}
+	c.written, c.writeErr = c.Write(c.request)
+	c.request = nil
+	return c.writeErr != nil
+}
+
+// drop closes the socket itself, for TLS would first wait to say goodbye.
+func (c *conn) drop() { _ = c.socket().Close() }
+
+func (c *conn) socket() net.Conn {
+	if secured, ok := c.Conn.(*tls.Conn); ok {
+		return secured.NetConn()
+	}
+	return c.Conn
+}
+
+// quiet reports whether the app has neither closed the idle connection nor written to it, as some
+// servers do to announce a 408.
+func (c *conn) quiet() bool {
+	raw, err := c.socket().(syscall.Conn).SyscallConn()
+	if err != nil {
+		return false
+	}
+	var readErr error
+	err = raw.Read(func(fd uintptr) bool {
+		_, readErr = syscall.Read(int(fd), make([]byte, 1)) //nolint:gosec // A descriptor fits in an int.
+		return true
+	})
+	return err == nil && errors.Is(readErr, syscall.EAGAIN)
+}
