@@ -212,8 +212,10 @@ func TestARecreatedTopicIsReadFromItsBeginning(t *testing.T) {
 	type recreation struct {
 		records int
 		stopped bool
+		latest  bool
 	}
 	inCases(t, map[string]recreation{
+		"start: latest":  {records: 50, latest: true},
 		"shorter":        {records: 5},
 		"longer":         {records: 50},
 		"longer, unseen": {records: 50, stopped: true},
@@ -221,8 +223,9 @@ func TestARecreatedTopicIsReadFromItsBeginning(t *testing.T) {
 		s := harness.New(t, harness.Options{Settings: []string{"kafka.properties.topic.metadata.refresh.interval.ms: 1000"}})
 		// Offset 3 stays unfinished, so that the old topic leaves marks behind.
 		s.App.Handle(only(harness.Busy(time.Hour), 3))
+		sidecar := s.Start(map[bool]string{false: "start: earliest", true: "start: latest"}[c.latest])
+		s.AwaitShared(sidecar)
 		s.Produce(harness.Keyed(20, 20)...)
-		sidecar := s.Start()
 		s.Await("the old topic's commit", func() bool { return s.Commit(0).Finished(19) })
 		if c.stopped {
 			sidecar.Stop()

@@ -14,6 +14,8 @@ const poolPart = 4
 // this many milliseconds to make room first.
 const graceMs = 4
 
+const halfShareWait = 500 * time.Millisecond
+
 // turnBytes is how much one turn of the poll loop may take before the shares are looked at again.
 func (m *member) turnBytes() int64 { return min(m.buffer/poolPart/8, 1<<20) + 1 }
 
@@ -42,10 +44,11 @@ func measure(buffer int64, parts []*partition, starved func() bool) usage {
 	return usage{share: share, poolDry: borrowed > buffer/poolPart, spent: total > buffer+buffer/4 && !starved()}
 }
 
-// full reports whether p should wait for room. Once it waits, it does so until half its share is free.
+// full reports whether p should wait for room. Once it waits, it does so until half its share is free,
+// but not for long: what is left may be one stuck key's.
 func (u usage) full(p *partition) bool {
 	bytes := p.bytes.Load()
-	if p.full.Load() {
+	if p.full.Load() && time.Since(p.fullSince) < halfShareWait {
 		return u.spent || bytes > u.share/2
 	}
 	return u.spent || u.poolDry && bytes > u.share
@@ -75,6 +78,7 @@ func (m *member) shareBuffer() {
 	}
 	for _, p := range filled {
 		p.full.Store(true)
+		p.fullSince = time.Now()
 	}
 	for _, p := range freed {
 		p.full.Store(false)

@@ -3,6 +3,7 @@ package sidecar
 import (
 	"math/rand/v2"
 	"testing"
+	"time"
 )
 
 const testBuffer = 64 << 20
@@ -55,6 +56,20 @@ func TestPartitionsKeepRoomBesideOnesThatFilledTheBuffer(t *testing.T) {
 	u := measure(testBuffer, parts, func() bool { return false })
 	if !u.full(parts[0]) || u.full(parts[1]) {
 		t.Errorf("the stuck partition is full: %v; a new one: %v", u.full(parts[0]), u.full(parts[1]))
+	}
+}
+
+func TestAFullPartitionResumesOnceOnlyAStuckKeyIsLeftBelowItsShare(t *testing.T) {
+	parts := emptyPartitions(48)
+	p := parts[0]
+	p.bytes.Store(600 << 10)
+	p.full.Store(true)
+	u := measure(testBuffer, parts, func() bool { return true })
+	if p.fullSince = time.Now().Add(time.Hour); !u.full(p) {
+		t.Error("it resumes with no wait for more room")
+	}
+	if p.fullSince = time.Now().Add(-time.Second); u.full(p) {
+		t.Error("it stays paused")
 	}
 }
 

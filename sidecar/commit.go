@@ -26,7 +26,10 @@ func (m *member) commitChanges(ctx context.Context) {
 	if err != nil && ctx.Err() == nil {
 		m.commitErrors.Add(1)
 	}
-	if !duringRebalance(err) {
+	if kafkaclient.IsFatal(err) {
+		// Poll reports it too, but only after every record that the client has fetched.
+		m.quit(fatal{m.cluster.Explain(err)})
+	} else if !duringRebalance(err) {
 		m.faults.note("commit", m.cluster.Explain(err))
 	}
 }
@@ -111,8 +114,8 @@ func (m *member) send(commits []kafka.TopicPartition) error {
 
 // evicted reports whether the group no longer counts us as a member, so that no commit can succeed.
 func evicted(err error) bool {
-	return slices.Contains([]kafka.ErrorCode{
-		kafka.ErrUnknownMemberID, kafka.ErrFencedInstanceID, kafka.ErrFencedMemberEpoch, kafka.ErrAssignmentLost, kafka.ErrFatal,
+	return kafkaclient.IsFatal(err) || slices.Contains([]kafka.ErrorCode{
+		kafka.ErrUnknownMemberID, kafka.ErrFencedMemberEpoch, kafka.ErrAssignmentLost,
 	}, kafkaclient.Code(err))
 }
 

@@ -37,6 +37,9 @@ type partition struct {
 	// The poll goroutine alone uses these. next is the offset expected; last and epoch are the last record's.
 	next, last int64
 	epoch      int32
+	// doubted is the offset from which a gap was last read a second time, and fullSince when full was set.
+	doubted   int64
+	fullSince time.Time
 
 	// bytes is the footprint of the unfinished records, and full says that fetching waits for room.
 	bytes    atomic.Int64
@@ -54,7 +57,7 @@ type partition struct {
 func newPartition(name dispatcher.TopicPartition, from position, d *dispatcher.Dispatcher) *partition {
 	p := &partition{
 		name: name, topic: from.Topic, request: from.Request, paused: from.Paused,
-		next: from.Base, last: -1, epoch: from.epoch, tracker: offsets.NewTracker(from.State, from.epoch),
+		next: from.Base, last: -1, doubted: -1, epoch: from.epoch, tracker: offsets.NewTracker(from.State, from.epoch),
 	}
 	p.lanes = d.Open(p)
 	return p

@@ -107,7 +107,7 @@ func (m *member) onMessage(message *kafka.Message) int64 {
 		m.flush()
 		p = m.parts[kafkaclient.Name(*from)]
 		// A pause that races with Poll can bring the last record again.
-		if !m.reading(p) || offset == p.last && epoch == p.epoch || !m.reach(p, offset) {
+		if !m.reading(p) || offset == p.last && epoch == p.epoch || !m.reach(p, offset, epoch > p.epoch) {
 			return 0
 		}
 		m.chunk.part, p.epoch = p, epoch
@@ -123,9 +123,10 @@ func (m *member) onEvent(event kafka.Event) {
 	switch e := event.(type) {
 	case kafka.PartitionEOF:
 		// The end may lie beyond the last record, past transaction markers.
-		if p := m.parts[kafkaclient.Name(kafka.TopicPartition(e))]; m.reading(p) && m.reach(p, int64(e.Offset)) {
-			p.next = int64(e.Offset)
-			p.pass(p.next)
+		p, end := m.parts[kafkaclient.Name(kafka.TopicPartition(e))], int64(e.Offset)
+		if m.reading(p) && m.reach(p, end, end > p.next && !m.walkedTo(p, end)) {
+			p.next = end
+			p.pass(end)
 		}
 	case kafka.Error:
 		m.onError(e)
@@ -136,11 +137,25 @@ func (m *member) onEvent(event kafka.Event) {
 // to move the client to where p expects it.
 func (m *member) reading(p *partition) bool { return p != nil && !p.paused && m.staying.Err() == nil }
 
-// reach checks the client's step to an offset. It returns false if the log has gone backwards, in which
-// case the partition has been replaced.
-func (m *member) reach(p *partition, offset int64) bool {
+// walkedTo reports whether the client has passed every offset below end, as it does over markers.
+func (m *member) walkedTo(p *partition, end int64) bool {
+	positions, err := m.consumer.Position([]kafka.TopicPartition{nextOf(p)})
+	return err == nil && int64(positions[0].Offset) >= end
+}
+
+// reach checks the client's step to an offset, and returns false if the partition is read again instead.
+//
+// A step back means a truncated log. So may a doubtful step forward: the client compares the log with what
+// it has fetched, not with what we have polled, and drops all that it holds to go to where the logs part.
+// Such a gap is believed only once a second reading shows it too.
+func (m *member) reach(p *partition, offset int64, doubtful bool) bool {
 	if offset < p.next {
 		m.rewind(p, offset, m.currentFingerprint(p))
+		return false
+	}
+	if offset > p.next && doubtful && p.doubted != p.next {
+		p.doubted = p.next
+		m.fetchFromNext([]*partition{p})
 		return false
 	}
 	if offset > p.next {

@@ -52,10 +52,12 @@ func Starts(
 	return starts, nil
 }
 
-// startOn is the start for a topic. One that appeared while we ran is read from its beginning, or what
-// was written before we noticed it would be lost.
+// startOn is the start for a topic. One that appeared or was recreated while we ran is read from its
+// beginning, or what was written before we noticed it would be lost.
 func (m *member) startOn(topic kafkaclient.Topic) config.Start {
-	if slices.Contains(names(m.first), topic.Name) {
+	if slices.ContainsFunc(m.first, func(t kafkaclient.Topic) bool {
+		return t.Name == topic.Name && !recreated(fingerprint(t), fingerprint(topic))
+	}) {
 		return m.cfg.Start
 	}
 	return config.Start{}

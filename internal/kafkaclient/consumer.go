@@ -57,6 +57,20 @@ func (c *Consumer) Poll(timeoutMs int) kafka.Event {
 	return event
 }
 
+// CommitOffsets commits and waits for the answer, without a timeout.
+func (c *Consumer) CommitOffsets(offsets []kafka.TopicPartition) ([]kafka.TopicPartition, error) {
+	committed, err := c.Consumer.CommitOffsets(offsets)
+	if IsFatal(err) {
+		c.failed.Store(true)
+	}
+	return committed, err
+}
+
+// IsFatal reports whether a commit's error means that the consumer has stopped working for good.
+func IsFatal(err error) bool {
+	return Code(err) == kafka.ErrFencedInstanceID || Code(err) == kafka.ErrFatal
+}
+
 // Stale is closed when certificates have changed. librdkafka loads them once, so the consumer's
 // owner should drain it and make another.
 func (c *Consumer) Stale() <-chan struct{} { return c.stale }
