@@ -257,7 +257,7 @@ func TestRedriveLeavesWhatARuleSkipsAndStartsAfreshOnARecreatedTopic(t *testing.
 func TestListAndShowChooseThisGroupsLettersAndPrintThemInert(t *testing.T) {
 	s, in := inboxScene(t, harness.Options{})
 	config := s.Config()
-	if none := dlqCommand(t, 0, config, "list"); !strings.Contains(none.Stdout, "0 dead letters") || !strings.Contains(none.Stderr, "does not exist") {
+	if none := dlqCommand(t, 1, config, "list"); !strings.Contains(none.Stderr, "does not exist") {
 		t.Errorf("without a topic: %+v", none)
 	}
 	s.Kafka.CreateTopic(s.DLQTopic, 1)

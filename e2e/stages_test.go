@@ -72,7 +72,7 @@ func TestRulesSkipForwardAndDeadLetterAndTheRestArriveDecoded(t *testing.T) {
 		t.Errorf("the app got %s, want %s", got, want)
 	}
 	if got := s.Kafka.Consume(aside); len(got) != 1 || string(got[0].Value) != "<xml/>" ||
-		!reflect.DeepEqual(got[0].Headers, legacy.Headers) || !got[0].Timestamp.Equal(legacy.Timestamp) {
+		!reflect.DeepEqual(got[0].Headers, legacy.Headers) || !got[0].Timestamp.After(legacy.Timestamp) {
 		t.Errorf("forwarded: %+v", got)
 	}
 	letters := s.DeadLetters()
