@@ -184,7 +184,7 @@ func (w *world) answerAll(m *member, p *pending) {
 			reply.Failed = append(reply.Failed, dispatcher.Failure{ID: p.ids[i], Verdict: v})
 		}
 		// The app answers for what follows a failure in a run too, and that must not count.
-		lane := string(rune(s.id.Partition))
+		lane := string(s.id.Partition)
 		if w.policy.Ordering == config.OrderKey {
 			lane += string(s.key)
 		}

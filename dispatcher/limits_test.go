@@ -50,7 +50,7 @@ func TestAnAppThatSlowsDownSuddenlyIsNotKeptTimingOut(t *testing.T) {
 func TestAHealthyAppReachesTheCeiling(t *testing.T) {
 	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
 		policy.Concurrency.Max = min(policy.Concurrency.Max, 256)
-		for latency, rounds := range map[time.Duration]time.Duration{time.Millisecond: 7, 10 * time.Second: 7, 25 * time.Second: 22} {
+		for latency, rounds := range map[time.Duration]int{time.Millisecond: 7, 10 * time.Second: 7, 25 * time.Second: 22} {
 			w := newWorld(t, 1, policy, 4, 0)
 			w.app.latency = taking(latency)
 			w.fill(30_000, 30_000)
@@ -59,7 +59,7 @@ func TestAHealthyAppReachesTheCeiling(t *testing.T) {
 				// Its ceiling is eight times as high.
 				rounds *= 2
 			}
-			w.run(rounds * latency)
+			w.run(time.Duration(rounds) * latency)
 			fullBatch := slices.ContainsFunc(w.calls, func(call []*stored) bool { return len(call) == policy.Batch.MaxRecords })
 			if w.mostInFlight != policy.Concurrency.Max || policy.Mode == config.ModeBatch && !fullBatch {
 				t.Errorf("at %s: %d in flight, a full batch: %v", latency, w.mostInFlight, fullBatch)

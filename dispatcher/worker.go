@@ -2,6 +2,7 @@ package dispatcher
 
 import (
 	"context"
+	"log/slog"
 	"time"
 )
 
@@ -127,7 +128,7 @@ func (d *Dispatcher) divert(ctx context.Context, r *Record, why Diversion) {
 		if err == nil || ctx.Err() != nil {
 			break
 		}
-		d.Log.Error("a record could not be written; its key waits", where(r), "error", err)
+		d.Log.Error("a record could not be written; its key waits", where(r), slog.Any("error", err))
 		select {
 		case <-time.After(time.Second):
 		case <-ctx.Done():
