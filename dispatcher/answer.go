@@ -135,7 +135,7 @@ func (s *Scheduler) acked(c *Call, n int, lastID uint64) {
 		return
 	}
 	s.count(c, Ack, n)
-	s.stepAck = max(s.stepAck, lastID)
+	s.stepAck, s.ackedAt = max(s.stepAck, lastID), s.now
 	s.guard.acked(c, lastID, n)
 	s.limit.acked(c, n, s.now-c.sentAt, s.flight.lastID)
 }

@@ -46,6 +46,9 @@ func newLimiter(policy *Policy) limiter {
 
 func (l *limiter) records() int { return int(l.window) }
 
+// latency is the recent mean time to an ack.
+func (l *limiter) latency() time.Duration { return l.base + l.queueing }
+
 // batch is the most records in a call.
 func (l *limiter) batch() int {
 	switch l.policy.Mode {

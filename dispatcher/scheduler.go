@@ -54,6 +54,7 @@ type Scheduler struct {
 	// that the failures before it in the same answer are no outage.
 	verdicts []*Verdict
 	stepAck  uint64
+	ackedAt  time.Duration
 }
 
 // Observer hears what is worth a log line, in the middle of a scheduler's step.
@@ -142,8 +143,16 @@ func (s *Scheduler) Add(now time.Time, p *Partition, records []*Record) {
 func (s *Scheduler) Hungry() bool {
 	const leastReady = 512
 	// keep_latest gains from all that it can see, and probes from records beyond a run of bad ones.
-	return len(s.fresh) < max(leastReady, s.limit.batch()) || s.policy.KeepLatest ||
-		s.guard.health == Failing || s.guard.health == Overloaded
+	if s.policy.KeepLatest || s.guard.health == Failing || s.guard.health == Overloaded {
+		return true
+	}
+	// A thousand records that come round every few milliseconds keep our own cores busy. More lanes would
+	// add nothing, and records that wait long go cold in the processor's cache.
+	const manyOut, manyWaiting, quick = 1000, 2048, 5 * time.Millisecond
+	if s.flight.records+len(s.fresh) >= manyOut && s.waiting >= manyWaiting && s.limit.latency() < quick && s.now-s.ackedAt < quick {
+		return false
+	}
+	return len(s.fresh) < max(leastReady, s.limit.batch())
 }
 
 // diversion reports whether r goes to a topic without being sent.

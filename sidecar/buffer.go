@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"slices"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -16,8 +17,8 @@ const graceMs = 4
 
 const halfShareWait = 500 * time.Millisecond
 
-// turnBytes is how much one turn of the poll loop may take before the shares are looked at again.
-func (m *member) turnBytes() int64 { return min(m.buffer/poolPart/8, 1<<20) + 1 }
+// burstBytes is how much one burst of polling may take before the shares are looked at again.
+func (m *member) burstBytes() int64 { return min(m.buffer/poolPart/8, 1<<20) + 1 }
 
 // usage is how the buffer is used at one moment.
 type usage struct {
@@ -48,43 +49,55 @@ func measure(buffer int64, parts []*partition, starved func() bool) usage {
 // but not for long: what is left may be one stuck key's.
 func (u usage) full(p *partition) bool {
 	bytes := p.bytes.Load()
+	if p.paused {
+		return false
+	}
 	if p.full.Load() && time.Since(p.fullSince) < halfShareWait {
 		return u.spent || bytes > u.share/2
 	}
 	return u.spent || u.poolDry && bytes > u.share
 }
 
-// shareBuffer pauses the partitions that have filled their share, and resumes those that have room again.
-func (m *member) shareBuffer() {
-	parts := m.owned()
+// shareBuffer marks the partitions that have filled their share, and those that have room again.
+func (m *member) shareBuffer(parts []*partition) {
 	starved := func() bool { return m.dispatcher.Pulse().Starved }
-	var filled, freed []*partition
-	for grace := graceMs; ; grace-- {
-		u := measure(m.buffer, parts, starved)
-		filled, freed, m.anyFull = nil, nil, false
-		for _, p := range parts {
-			full := !p.paused && u.full(p)
-			m.anyFull = m.anyFull || full
-			if was := p.full.Load(); full && !was {
-				filled = append(filled, p)
-			} else if was && !full {
-				freed = append(freed, p)
-			}
-		}
-		if len(filled) == 0 || grace == 0 {
+	u := measure(m.buffer, parts, starved)
+	for range graceMs {
+		if !slices.ContainsFunc(parts, func(p *partition) bool { return !p.held && u.full(p) }) {
 			break
 		}
 		time.Sleep(time.Millisecond)
+		u = measure(m.buffer, parts, starved)
 	}
-	for _, p := range filled {
-		p.full.Store(true)
-		p.fullSince = time.Now()
+	for _, p := range parts {
+		if full := u.full(p); full != p.full.Load() {
+			p.full.Store(full)
+			p.fullSince = time.Now()
+		}
 	}
-	for _, p := range freed {
-		p.full.Store(false)
+}
+
+// steer pauses the partitions that are full or have had their turn, and resumes the others.
+func (m *member) steer() {
+	parts, now := m.owned(), time.Now()
+	m.shareBuffer(parts)
+	takeTurns(parts, m.buffer, now, now.Sub(m.chunk.flushedAt))
+	var stop, start []*partition
+	m.anyHeld = false
+	for _, p := range parts {
+		hold := p.full.Load() || p.turn.over
+		switch {
+		case p.paused:
+			continue
+		case hold && !p.held:
+			stop = append(stop, p)
+		case !hold && p.held:
+			start = append(start, p)
+		}
+		p.held, m.anyHeld = hold, m.anyHeld || hold
 	}
-	m.pause(filled)
-	m.fetchFromNext(freed)
+	m.pause(stop)
+	m.fetchFromNext(start)
 }
 
 func nextOf(p *partition) kafka.TopicPartition { return located(p.name, p.next, p.epoch) }

@@ -34,8 +34,8 @@ type member struct {
 	parts     map[dispatcher.TopicPartition]*partition
 	published atomic.Pointer[[]*partition]
 	chunk     chunk
-	// anyFull says that some partition waits for room in the buffer.
-	anyFull bool
+	// anyHeld says that some partition waits for room in the buffer, or for its next turn.
+	anyHeld bool
 	// staging is nil for a subscription without stages.
 	staging *staging
 
@@ -49,7 +49,7 @@ type member struct {
 	// noRequests says that the log has told of the missing permission for operator requests.
 	noRequests atomic.Bool
 	idle       atomic.Value // string
-	// polledAt and changedAt are Unix nanoseconds: of the poll loop's last turn, and the last rebalance.
+	// polledAt and changedAt are Unix nanoseconds: of the poll loop's last pass, and the last rebalance.
 	polledAt, changedAt atomic.Int64
 }
 
@@ -61,7 +61,7 @@ func (s *subscription) join(ctx context.Context, first []kafkaclient.Topic) erro
 	if err != nil || len(topics) == 0 {
 		topics = first
 	}
-	consumer, err := s.cluster.Consumer(consumerDefaults(s.cfg.Group, s.buffer))
+	consumer, err := s.cluster.Consumer(consumerDefaults(s.cfg.Group, s.buffer, partitionsOf(topics)))
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (s *subscription) join(ctx context.Context, first []kafkaclient.Topic) erro
 	m.settleStart(m.staying, topics)
 	m.subscribe(topics)
 	for m.staying.Err() == nil {
-		m.turn()
+		m.burst()
 	}
 	m.handOver()
 	stopCommitting()

@@ -40,6 +40,9 @@ type partition struct {
 	// doubted is the offset from which a gap was last read a second time, and fullSince when full was set.
 	doubted   int64
 	fullSince time.Time
+	turn      turn
+	// held says that we have paused it in the client, for being full or past its turn.
+	held bool
 
 	// bytes is the footprint of the unfinished records, and full says that fetching waits for room.
 	bytes    atomic.Int64

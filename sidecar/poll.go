@@ -10,27 +10,29 @@ import (
 )
 
 const (
-	// A turn of the poll loop takes at most this many events.
-	turnEvents = 256
-	// A turn waits this long for something to do, and less while a partition waits for room.
-	turnWait     = 100 * time.Millisecond
-	turnWaitFull = 5 * time.Millisecond
+	// A burst of polling takes at most this many events.
+	burstEvents = 256
+	// A burst waits this long for something to do, and less while a partition is held back.
+	burstWait     = 100 * time.Millisecond
+	burstWaitHeld = 5 * time.Millisecond
 )
 
 // chunk is the records polled but not yet handed on. They share a partition and a leader epoch.
 type chunk struct {
-	part    *partition
-	records []*dispatcher.Record
+	part      *partition
+	records   []*dispatcher.Record
+	bytes     int64
+	flushedAt time.Time
 	// afterError says that no record has come since the client's last error.
 	afterError bool
 }
 
-// turn is one round of the poll loop: it takes a burst of records and hands them on.
-func (m *member) turn() {
+// burst is one pass of the poll loop: it takes some records and hands them on.
+func (m *member) burst() {
 	m.polledAt.Store(time.Now().UnixNano())
-	wait, events := turnWait, turnEvents
-	if m.anyFull {
-		wait = turnWaitFull
+	wait, events := burstWait, burstEvents
+	if m.anyHeld {
+		wait = burstWaitHeld
 	}
 	if !m.hungry() {
 		if !m.awaitHunger(wait) {
@@ -40,7 +42,7 @@ func (m *member) turn() {
 		wait = 0
 	}
 
-	room := m.turnBytes()
+	room := m.burstBytes()
 	for timeoutMs := int(wait.Milliseconds()); events > 0 && room > 0; events, timeoutMs = events-1, 0 {
 		event := m.consumer.Poll(timeoutMs)
 		if message, ok := event.(*kafka.Message); ok {
@@ -54,7 +56,7 @@ func (m *member) turn() {
 		m.onEvent(event)
 	}
 	m.flush()
-	m.shareBuffer()
+	m.steer()
 	for {
 		select {
 		case task := <-m.tasks:
@@ -116,7 +118,9 @@ func (m *member) onMessage(message *kafka.Message) int64 {
 	r := new(dispatcher.Record)
 	kafkaclient.Fill(r, message)
 	m.chunk.records = append(m.chunk.records, r)
-	return r.Footprint()
+	bytes := r.Footprint()
+	m.chunk.bytes += bytes
+	return bytes
 }
 
 func (m *member) onEvent(event kafka.Event) {
@@ -177,6 +181,8 @@ func (m *member) flush() {
 		return
 	}
 	m.consumed.Add(uint64(len(c.records)))
+	c.flushedAt = time.Now()
+	c.part.turn.took(c.bytes, c.flushedAt)
 	records := c.part.track(c.records, c.part.epoch)
 	if m.staging == nil {
 		m.dispatcher.Add(c.part.lanes, records)
@@ -184,7 +190,7 @@ func (m *member) flush() {
 		m.staging.add(c.part, records)
 	}
 	clear(c.records)
-	c.records = c.records[:0]
+	c.records, c.bytes = c.records[:0], 0
 	if c.afterError {
 		c.afterError = false
 		m.faults.note(consuming, nil)

@@ -84,6 +84,13 @@ func names(topics []kafkaclient.Topic) []string {
 	return all
 }
 
+func partitionsOf(topics []kafkaclient.Topic) (n int) {
+	for _, t := range topics {
+		n += t.Partitions
+	}
+	return n
+}
+
 // fingerprint tells a topic from an earlier one of the same name. It is zero if the brokers give no id.
 func fingerprint(t kafkaclient.Topic) uint32 { return crc32.ChecksumIEEE([]byte(t.ID)) }
 

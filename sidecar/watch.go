@@ -60,10 +60,7 @@ func (m *member) whyIdle(ctx context.Context) string {
 	if err != nil {
 		return ""
 	}
-	partitions := 0
-	for _, t := range *m.topics.Load() {
-		partitions += t.Partitions
-	}
+	partitions := partitionsOf(*m.topics.Load())
 	switch members := len(group.Members); {
 	case group.State != kafka.ConsumerGroupStateStable || partitions == 0:
 		return ""
