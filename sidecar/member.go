@@ -36,7 +36,6 @@ type member struct {
 	chunk     chunk
 	// anyHeld says that some partition waits for room in the buffer, or for its next turn.
 	anyHeld bool
-	// staging is nil for a subscription without stages.
 	staging *staging
 
 	// first is the topics that were there when the subscription began, and topics those there now.
@@ -66,7 +65,7 @@ func (s *subscription) join(ctx context.Context, first []kafkaclient.Topic) erro
 		return err
 	}
 	m := &member{
-		subscription: s, consumer: consumer, first: first,
+		subscription: s, consumer: consumer, first: first, staging: newStaging(s.stages, s.dispatcher),
 		tasks: make(chan func()), parts: map[dispatcher.TopicPartition]*partition{},
 		committing: make(chan struct{}, 1), metadataLimit: offsets.DefaultLimit,
 	}
@@ -86,10 +85,7 @@ func (s *subscription) join(ctx context.Context, first []kafkaclient.Topic) erro
 	helpers.Go(func() { every(m.staying, time.Second, m.watchLag) })
 	helpers.Go(func() { every(m.staying, time.Second, m.watchStanding) })
 	helpers.Go(func() { every(m.staying, topicsEvery(s.cfg), m.watchTopics) })
-	if s.stages != nil {
-		m.staging = newStaging(s.stages, s.dispatcher)
-		helpers.Go(func() { m.staging.run(m.staying) })
-	}
+	helpers.Go(func() { m.staging.run(m.staying) })
 
 	m.settleStart(m.staying, topics)
 	m.subscribe(topics)

@@ -68,20 +68,16 @@ func (m *member) burst() {
 }
 
 func (m *member) hungry() bool {
-	return m.dispatcher.Hungry() && (m.staging == nil || m.staging.hungry())
+	return m.dispatcher.Hungry() && m.staging.hungry()
 }
 
 // awaitHunger waits up to wait, and reports whether records are wanted.
 func (m *member) awaitHunger(wait time.Duration) bool {
-	var staged <-chan struct{}
-	if m.staging != nil {
-		staged = m.staging.appetite
-	}
 	timeout := time.After(wait)
 	for !m.hungry() {
 		select {
 		case <-m.dispatcher.Appetite():
-		case <-staged:
+		case <-m.staging.appetite:
 		case <-timeout:
 			return false
 		case <-m.staying.Done():
@@ -183,12 +179,7 @@ func (m *member) flush() {
 	m.consumed.Add(uint64(len(c.records)))
 	c.flushedAt = time.Now()
 	c.part.turn.took(c.bytes, c.flushedAt)
-	records := c.part.track(c.records, c.part.epoch)
-	if m.staging == nil {
-		m.dispatcher.Add(c.part.lanes, records)
-	} else {
-		m.staging.add(c.part, records)
-	}
+	m.staging.add(c.part, c.part.track(c.records, c.part.epoch))
 	clear(c.records)
 	c.records, c.bytes = c.records[:0], 0
 	if c.afterError {

@@ -47,6 +47,7 @@ func (g grpcService) publish(ctx context.Context, request *pushkav1.PublishReque
 		return nil, errTooMany
 	}
 	records := make([]producer.Record, len(request.GetRecords()))
+	headers := make([]dispatcher.Header, 0, len(records))
 	for i, in := range request.GetRecords() {
 		r := &records[i]
 		r.Key, r.TimestampMs = in.GetKey(), in.GetTimestampMs()
@@ -55,10 +56,11 @@ func (g grpcService) publish(ctx context.Context, request *pushkav1.PublishReque
 		} else if !in.GetTombstone() {
 			return nil, invalid.errorf("record %d: set value, or tombstone to true", i)
 		}
-		r.Headers = make([]dispatcher.Header, len(in.GetHeaders()))
-		for j, h := range in.GetHeaders() {
-			r.Headers[j] = dispatcher.Header{Key: h.GetKey(), Value: h.GetValue()}
+		first := len(headers)
+		for _, h := range in.GetHeaders() {
+			headers = append(headers, dispatcher.Header{Key: h.GetKey(), Value: h.GetValue()})
 		}
+		r.Headers = headers[first:]
 	}
 	return g.service.publish(ctx, request.GetTopic(), records)
 }
