@@ -55,7 +55,7 @@ func New(cfg *config.Config, opts Options) (*Sidecar, error) {
 		}
 		s.subs = append(s.subs, sub)
 	}
-	tuneCollector(int64(cfg.Buffer))
+	tuneRuntime(int64(cfg.Buffer))
 	return s, nil
 }
 
