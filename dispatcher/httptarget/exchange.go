@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -31,6 +32,7 @@ type progress int
 
 const (
 	unwritten   progress = iota // Not a byte left us.
+	unadmitted                  // Not a byte reached the app.
 	unanswered                  // Not a byte came back.
 	headStarted                 // The answer's head was cut short, or is not HTTP.
 	bodyStarted                 // The answer's body was cut short.
@@ -74,6 +76,9 @@ func (x *exchange) succeeded() bool { return x.response.StatusCode()/100 == 2 }
 // over runs the exchange on c, and then gives c to p or drops it. The error is nil only with answered.
 func (x *exchange) over(ctx context.Context, c *conn, p *pool) (progress, error) {
 	stop := context.AfterFunc(ctx, c.interrupt)
+	if watch := c.watchAdmission(); watch != nil {
+		defer watch.Stop()
+	}
 	if x.head.IsPost() {
 		x.head.SetContentLength(len(x.body))
 	}
@@ -83,9 +88,15 @@ func (x *exchange) over(ctx context.Context, c *conn, p *pool) (progress, error)
 		transfer = x.transferLarge
 	}
 	got, writeErr, err := transfer(c)
-	if stop() && err == nil && writeErr == nil && x.leavesOpen() && c.reader.Buffered() == 0 {
+	if got == unanswered && errors.Is(err, os.ErrDeadlineExceeded) && c.unadmitted() {
+		got = unadmitted
+	}
+	switch uninterrupted := stop(); {
+	case err != nil:
+		c.abort()
+	case uninterrupted && writeErr == nil && x.leavesOpen() && c.reader.Buffered() == 0:
 		p.put(c)
-	} else {
+	default:
 		c.drop()
 	}
 	return got, err

@@ -20,6 +20,8 @@ import (
 // maxRetryAfter keeps an absurd wait from overflowing a Duration.
 const maxRetryAfter = 365 * 24 * time.Hour
 
+const queueFull = "the app did not take the connection, as when its listen queue is full; raise its backlog, or lower concurrency.max"
+
 // call makes the request in x, and returns Ack for any 2xx.
 func (c *client) call(ctx context.Context, x *exchange) dispatcher.Verdict {
 	if verdict, ok := c.roundTrip(ctx, x); !ok {
@@ -51,7 +53,7 @@ func (c *client) roundTrip(ctx context.Context, x *exchange) (dispatcher.Verdict
 	if err == nil {
 		got, err = x.over(ctx, fresh, c.pool)
 	}
-	if got == unwritten && suspect != nil {
+	if got < unanswered && suspect != nil {
 		got, err = unanswered, suspect
 	}
 	return c.outcome(ctx, x, got, err)
@@ -70,6 +72,8 @@ func (c *client) outcome(ctx context.Context, x *exchange, got progress, err err
 		return c.link.Verdict(dispatcher.Unreachable, link.HandshakeError(err).Error()), false
 	case got == unwritten:
 		return c.link.Verdict(dispatcher.Unreachable, err.Error()), false
+	case got == unadmitted:
+		return c.link.Verdict(dispatcher.Busy, queueFull), false
 	case ctx.Err() != nil:
 		return link.Timeout, false
 	case errors.Is(err, errNotHTTP):
@@ -98,15 +102,17 @@ func (c *client) refusal(x *exchange) dispatcher.Verdict {
 	if status/100 == 5 || status == http.StatusRequestTimeout || status == http.StatusConflict {
 		return c.link.Verdict(dispatcher.Retry, words)
 	}
-	return c.link.Misrouted(words, c.likelyFix(status))
+	return c.link.Misrouted(words, c.likelyFix(status, x.body == nil))
 }
 
-func (c *client) likelyFix(status int) string {
+func (c *client) likelyFix(status int, tombstone bool) string {
 	switch {
 	case status/100 == 3:
 		return "redirects are never followed: change " + c.link.Name + " to the handler's own URL (mind a trailing slash)"
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		return link.CredentialsFix
+	case status == http.StatusUnsupportedMediaType && tombstone:
+		return "the record is a tombstone, which has no body: look for " + httpwire.Tombstone + " in the app, or set tombstones: skip"
 	case status == http.StatusUnsupportedMediaType:
 		return "set target.content_type to a type that the app accepts"
 	}

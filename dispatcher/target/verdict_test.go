@@ -117,6 +117,13 @@ func TestEveryHTTPStatusHasItsVerdict(t *testing.T) {
 	})
 }
 
+func TestA415ForATombstoneNamesTheTombstone(t *testing.T) {
+	inWays(t, "http/single/tcp", func(_ *testing.T, a *app) {
+		a.gives(reply(415, ""), dispatcher.Misrouted, "target.content_type")
+		a.want(a.send(withValue(nil)), dispatcher.Misrouted, "Pushka-Tombstone", "tombstones: skip")
+	})
+}
+
 func TestRetryAfterIsSecondsOrADate(t *testing.T) {
 	inWays(t, "http/single/tcp", func(t *testing.T, a *app) {
 		const day = 24 * time.Hour
