@@ -111,7 +111,7 @@ func (t *batcher) reply(req *dispatcher.Request, x *exchange) dispatcher.Reply {
 		}
 		return t.link.BatchReply(req, acked, failed, batchFix)
 	case len(body) == 0 || body[0] == '{' || body[0] == '[' || bytes.Contains(bytes.ToLower(x.response.Header.ContentType()), []byte("json")):
-		return misrouted("the answer is not valid JSON of under 16 MiB: "+x.words(), batchFix)
+		return misrouted("the answer is not valid JSON of under 16 MiB: "+t.words(x), batchFix)
 	}
 	return dispatcher.Reply{Rest: dispatcher.Verdict{Kind: dispatcher.Ack}}
 }

@@ -98,7 +98,7 @@ func (c *client) aside(ctx context.Context, x *exchange) (problem string) {
 		return verdict.Reason
 	}
 	if !x.succeeded() {
-		return c.link.Reason(x.words(), "")
+		return c.link.Reason(c.words(x), "")
 	}
 	return ""
 }

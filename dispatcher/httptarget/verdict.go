@@ -87,7 +87,7 @@ func (c *client) outcome(ctx context.Context, x *exchange, got progress, err err
 
 // refusal returns the verdict on an answer that is not a 2xx.
 func (c *client) refusal(x *exchange) dispatcher.Verdict {
-	status, words := x.response.StatusCode(), x.words()
+	status, words := x.response.StatusCode(), c.words(x)
 	if bytes.EqualFold(x.response.Header.Peek(httpwire.Permanent), []byte("true")) {
 		return c.link.Verdict(dispatcher.Permanent, words)
 	}
@@ -120,11 +120,11 @@ func (c *client) likelyFix(status int, tombstone bool) string {
 }
 
 // words returns the answer's status and body.
-func (x *exchange) words() string {
+func (c *client) words(x *exchange) string {
 	status := x.response.StatusCode()
 	words := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", status, http.StatusText(status)))
-	if body := bytes.TrimSpace(x.answer); len(body) > 0 {
-		words += ": " + string(body)
+	if body := c.link.Readable(string(bytes.TrimSpace(x.answer))); body != "" {
+		words += ": " + body
 	}
 	return words
 }

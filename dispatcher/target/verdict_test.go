@@ -124,6 +124,20 @@ func TestA415ForATombstoneNamesTheTombstone(t *testing.T) {
 	})
 }
 
+func TestAnErrorPageIsQuotedWithoutItsMarkup(t *testing.T) {
+	inWays(t, "http/single/tcp", func(t *testing.T, a *app) {
+		for body, want := range map[string]string{
+			"<!DOCTYPE html>\n<title>Error</title><style>p{}</style>\n<pre>No &#39;id&#39;<br>at f</pre>": ": No 'id' at f",
+			"<html><style>cut short": "",
+			"<nil> is not < 3":       ": <nil> is not < 3",
+		} {
+			if got := a.gives(reply(500, body), dispatcher.Retry).Reason; got != "HTTP 500 Internal Server Error"+want {
+				t.Errorf("%q is quoted as %q", body, got)
+			}
+		}
+	})
+}
+
 func TestRetryAfterIsSecondsOrADate(t *testing.T) {
 	inWays(t, "http/single/tcp", func(t *testing.T, a *app) {
 		const day = 24 * time.Hour
