@@ -78,6 +78,11 @@ type Filter struct {
 	Pending bool
 }
 
+// Narrows reports whether the filter may leave a letter out.
+func (f *Filter) Narrows() bool {
+	return !f.Since.IsZero() || len(f.Causes) > 0 || f.Key != nil || f.At != nil || f.Pending
+}
+
 func (f *Filter) takes(e *Entry) bool {
 	return !e.Written.Before(f.Since) &&
 		(len(f.Causes) == 0 || slices.Contains(f.Causes, e.Cause)) &&

@@ -265,6 +265,9 @@ func TestListAndShowChooseThisGroupsLettersAndPrintThemInert(t *testing.T) {
 	old.Timestamp, hostile.Value, other.Headers[5].Value = time.Now().Add(-48*time.Hour), []byte("\x1b[31m"), []byte("another group")
 	s.Kafka.Produce(s.DLQTopic, old, &kgo.Record{Value: []byte("stray")}, hostile, other)
 
+	if out := dlqCommand(t, 0, config, "list", "--key", "nobody").Stdout; !strings.HasPrefix(out, "0 matching dead letters") {
+		t.Errorf("a filter that takes nothing printed %s", out)
+	}
 	for _, args := range [][]string{{"list"}, {"list", "--json"}, {"show"}, {"show", "--json"}, {"redrive", "--dry-run"}} {
 		result := dlqCommand(t, 0, config, args...)
 		if strings.ContainsAny(result.Stdout, "\x1b\u009b") || !utf8.ValidString(result.Stdout) || !strings.Contains(result.Stderr, "cannot be read") {

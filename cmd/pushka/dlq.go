@@ -119,7 +119,7 @@ func (c *dlqListCmd) Run(ctx context.Context, log *slog.Logger) error {
 	}
 	defer l.cluster.Close()
 	l.filter.Pending = c.Pending
-	return l.print(ctx, listView(c.JSON, c.Summary))
+	return l.print(ctx, listView(c.JSON, c.Summary, l.filter.Narrows()))
 }
 
 type dlqShowCmd struct{ letterFlags }
@@ -158,7 +158,7 @@ func (c *dlqRedriveCmd) Run(ctx context.Context, log *slog.Logger) error {
 	defer l.cluster.Close()
 	if l.filter.Pending = true; c.DryRun {
 		defer fmt.Fprintln(os.Stderr, "Dry run: nothing was sent.")
-		return l.print(ctx, listView(c.JSON, false))
+		return l.print(ctx, listView(c.JSON, false, true))
 	}
 	transport, err := target.New(l.sub)
 	if err != nil {

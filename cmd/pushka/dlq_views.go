@@ -22,14 +22,14 @@ type view interface {
 	end(topic string, summary *dlq.Summary, passed dlq.Passed) error
 }
 
-func listView(asJSON, onlySummary bool) view {
+func listView(asJSON, onlySummary, narrowed bool) view {
 	switch {
 	case asJSON && onlySummary:
 		return newJSONView(nil)
 	case asJSON:
 		return newJSONView(letterHeading)
 	}
-	return &tableView{out: bufio.NewWriter(os.Stdout), onlySummary: onlySummary}
+	return &tableView{out: bufio.NewWriter(os.Stdout), onlySummary: onlySummary, narrowed: narrowed}
 }
 
 const (
@@ -41,8 +41,10 @@ const (
 type tableView struct {
 	out         *bufio.Writer
 	onlySummary bool
-	table       *render.Table
-	rows        int
+	// narrowed says that the total is not that of the whole topic.
+	narrowed bool
+	table    *render.Table
+	rows     int
 }
 
 func (v *tableView) letter(e *dlq.Entry) error {
@@ -77,8 +79,12 @@ func (v *tableView) end(topic string, summary *dlq.Summary, passed dlq.Passed) e
 		_ = table.Flush()
 		fmt.Fprintln(v.out)
 	}
+	noun := "dead letter"
+	if v.narrowed {
+		noun = "matching dead letter"
+	}
 	fmt.Fprintf(v.out, "%s in %s: %s pending, %s redriven.\n",
-		render.Plural(summary.Total(), "dead letter"), topic, render.Count(summary.Pending), render.Count(summary.Redriven))
+		render.Plural(summary.Total(), noun), topic, render.Count(summary.Pending), render.Count(summary.Redriven))
 	defer printPassed(passed)
 	return v.out.Flush()
 }
