@@ -73,6 +73,15 @@ func TestASecondSignalEndsTheDrainAtOnceAndCommitsNothingUnfinished(t *testing.T
 	}
 }
 
+func TestHelpAndVersionAnswerToBothSpellings(t *testing.T) {
+	t.Parallel()
+	for line, want := range map[string]string{"help": "Usage: pushka <command>", "help dlq list": "Usage: pushka dlq list", "--version": "librdkafka"} {
+		if got := harness.Run(t, strings.Fields(line)...); got.Code != 0 || !strings.Contains(got.Stdout, want) {
+			t.Errorf("pushka %s: got %+v, want %q", line, got, want)
+		}
+	}
+}
+
 func TestShellsGetCompletions(t *testing.T) {
 	t.Parallel()
 	for line, want := range map[string]string{"pushka vers": "version\n", "pushka run --bro": "--brokers\n", "pushka run --mode st": "stream\n"} {

@@ -74,9 +74,14 @@ func execute(args []string) error {
 	var cli commands
 	parser := newParser(&cli)
 	answerShell(parser)
-	if len(args) == 0 {
+	switch {
+	case len(args) == 0:
 		parser.Stdout, parser.Exit = os.Stderr, func(int) { os.Exit(exitUsage) }
 		args = []string{"--help"}
+	case args[0] == "help":
+		args = append(args[1:], "--help")
+	case args[0] == "--version":
+		args[0] = "version"
 	}
 	command, err := parser.Parse(args)
 	if err != nil {
