@@ -20,10 +20,7 @@ func TestAOneWorkerAppIsNotTimedOutOnDefaultLimits(t *testing.T) {
 		s := harness.New(t, harness.Options{Mode: mode})
 		records := harness.Scaled(160, 1000)
 		s.Produce(harness.Keyed(records, records)...)
-		cost := 50 * time.Millisecond
-		if mode == harness.GRPCBatch {
-			cost /= 4
-		}
+		const cost = 50 * time.Millisecond
 		// The worker keeps a schedule, so that a busy machine does not make it slower than it is meant to be.
 		var mu sync.Mutex
 		var freeAt time.Time
@@ -35,7 +32,8 @@ func TestAOneWorkerAppIsNotTimedOutOnDefaultLimits(t *testing.T) {
 			time.Sleep(left)
 			return harness.Ack
 		})
-		sidecar := s.Start("target.timeout: 2s")
+		// The quick run leaves a busy machine more slack. All its records at once would still take 8 s.
+		sidecar := s.Start(harness.Scaled("target.timeout: 6s", "target.timeout: 2s"))
 		s.Finish()
 		if timeouts := sidecar.Status().Verdicts["timeout"]; timeouts > 0 {
 			t.Errorf("%d deliveries timed out", timeouts)

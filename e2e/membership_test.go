@@ -159,8 +159,7 @@ func TestASlowAppCausesNoRebalanceAndNoDuplicates(t *testing.T) {
 	s := harness.New(t, harness.Options{})
 	s.Produce(padded(2000, 4, 1000)...)
 	s.App.Handle(taking(3 * time.Second))
-	sidecar := s.Start("buffer: 1MiB", "kafka.properties.session.timeout.ms: 6000", "kafka.properties.max.poll.interval.ms: 6000",
-		"target.timeout: 5s", "drain_timeout: 5s")
+	sidecar := s.Start("buffer: 1MiB", "kafka.properties.session.timeout.ms: 6000", "kafka.properties.max.poll.interval.ms: 6000")
 	s.AwaitAcked(1)
 	before := sidecar.Status().Rebalances
 	s.AwaitAcked(13)
@@ -255,9 +254,10 @@ func TestSixMembersStopTogetherWithinTheirDeadline(t *testing.T) {
 			})
 		},
 	}, func(t *testing.T, spoil func(*kfake.Cluster)) {
-		options := harness.Options{Partitions: 7, Settings: []string{endlessSession, "target.timeout: 3s"}}
+		options := harness.Options{Partitions: 7, Settings: []string{endlessSession}}
 		if spoil != nil {
 			options.Kafka = testkafka.StartFake(t)
+			options.Settings = append(options.Settings, "target.timeout: 3s")
 		}
 		s := harness.New(t, options)
 		var members []*harness.Sidecar
@@ -280,7 +280,7 @@ func TestSixMembersStopTogetherWithinTheirDeadline(t *testing.T) {
 				t.Errorf("exit code %d", code)
 			}
 		}
-		// The deadline is 8 s. The client's own would be 45 s or more.
+		// With no broker, the deadline is 8 s. The client's own would be 45 s or more.
 		if took := time.Since(began); took > 30*time.Second {
 			t.Errorf("stopping took %v", took)
 		}
