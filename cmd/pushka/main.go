@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/alecthomas/kong"
 )
@@ -104,12 +105,18 @@ func untilSignal(log *slog.Logger) (_ context.Context, stop func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for range signals {
-			if ctx.Err() != nil {
+		first, ok := <-signals
+		if !ok {
+			return
+		}
+		cancel()
+		began := time.Now()
+		for next := range signals {
+			// Supervisors such as timeout(1) signal both the process and its group, which is one request.
+			if next != first || time.Since(began) > 250*time.Millisecond {
 				log.Warn("second signal: stopping at once; what is not committed will be delivered again")
 				os.Exit(exitFailure)
 			}
-			cancel()
 		}
 	}()
 	return ctx, func() {

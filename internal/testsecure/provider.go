@@ -56,13 +56,6 @@ func (p *Provider) grant(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(answer) // the client may have gone
 }
 
-// SetSecret replaces the secret that clients must have.
-func (p *Provider) SetSecret(secret string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.secret = secret
-}
-
 // Accepts reports whether the provider issued a token that has not expired. It suits Options.AcceptToken.
 func (p *Provider) Accepts(token, _ string) bool {
 	p.mu.Lock()
