@@ -46,7 +46,7 @@ func (r *replay) checkTurn(at int, lane *laneState, ownerLost bool) {
 	e := r.events[at]
 	inRun := r.rules.KeyRuns && lane.tail.call == e.call
 	if r.rules.PerKey == 1 {
-		r.checkSequence(at, lane, inRun)
+		r.checkSequence(at, lane, inRun, ownerLost)
 	}
 	if !inRun {
 		lane.head = e
@@ -61,7 +61,7 @@ func (r *replay) checkTurn(at int, lane *laneState, ownerLost bool) {
 	lane.inFlight = append(lane.inFlight, e)
 }
 
-func (r *replay) checkSequence(at int, lane *laneState, inRun bool) {
+func (r *replay) checkSequence(at int, lane *laneState, inRun, ownerLost bool) {
 	e := r.events[at]
 	before := r.previous[e.subject]
 	if inRun {
@@ -77,7 +77,8 @@ func (r *replay) checkSequence(at int, lane *laneState, inRun bool) {
 	if before != none && !r.finished(before, at) {
 		r.violate("event %d delivers %v before %v is finished", at, r.id(e.subject), r.id(before))
 	}
-	if lane.head.call != 0 && lane.head.owner == e.owner && r.records[e.subject].offset < r.records[lane.head.subject].offset &&
+	// A process that lost a partition may get it back, and then starts again from the last commit.
+	if !ownerLost && lane.head.call != 0 && lane.head.owner == e.owner && r.records[e.subject].offset < r.records[lane.head.subject].offset &&
 		!r.forgotten(e.subject, at) {
 		r.violate("event %d delivers %v after %v", at, r.id(e.subject), r.id(lane.head.subject))
 	}

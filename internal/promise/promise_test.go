@@ -94,6 +94,8 @@ func TestEachCheckerFindsItsOwnViolationsAndNoOthers(t *testing.T) {
 
 		{name: "repeat after a handover", story: "do 0, owner 2, do 0", broken: promise.NoRepeats},
 		{name: "repeat after a crash", story: "do 0 1, crash, owner 2, do 0 1"},
+		{name: "repeat by an owner that lost the partition and got it back", story: "do 0 1, crash, do 0 1"},
+		{name: "overtaking by an owner that lost the partition", story: "do 0, crash, do 2", broken: promise.KeyOrder},
 		{name: "repeat of a marked record", story: "do 3, commit 0 3, crash, owner 2, do 3", broken: promise.NoRepeats},
 		{name: "repeat below the commit", story: "do 0, commit 1, crash, owner 2, do 0", broken: promise.NoRepeats},
 		{name: "repeat of an unheard ack", story: "do 0, send 3, disconnect, do 0 3"},
