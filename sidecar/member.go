@@ -82,7 +82,7 @@ func (s *subscription) join(ctx context.Context, first []kafkaclient.Topic) erro
 	committing, stopCommitting := context.WithCancel(context.WithoutCancel(ctx))
 	helpers.Go(func() { every(committing, commitEvery, m.commitChanges) })
 	helpers.Go(func() { every(m.staying, time.Second, m.watchRequests) })
-	helpers.Go(func() { every(m.staying, time.Second, m.watchLag) })
+	helpers.Go(func() { every(m.staying, 2*time.Second, m.watchLag) })
 	helpers.Go(func() { every(m.staying, time.Second, m.watchStanding) })
 	helpers.Go(func() { every(m.staying, topicsEvery(s.cfg), m.watchTopics) })
 	helpers.Go(func() { m.staging.run(m.staying) })

@@ -15,6 +15,8 @@ const (
 	// A burst waits this long for something to do, and less while a partition is held back.
 	burstWait     = 100 * time.Millisecond
 	burstWaitHeld = 5 * time.Millisecond
+	// On a quiet topic it waits longer, since waking up is most of what an idle sidecar does.
+	burstWaitQuiet = 400 * time.Millisecond
 )
 
 // chunk is the records polled but not yet handed on. They share a partition and a leader epoch.
@@ -33,6 +35,8 @@ func (m *member) burst() {
 	wait, events := burstWait, burstEvents
 	if m.anyHeld {
 		wait = burstWaitHeld
+	} else if time.Since(m.chunk.flushedAt) > time.Second {
+		wait = burstWaitQuiet
 	}
 	if !m.hungry() {
 		if !m.awaitHunger(wait) {
