@@ -8,19 +8,31 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
 )
 
-// faults is what is wrong with Kafka now, by the activity that it stops. Each fault is logged once,
-// when it begins.
+// coordinatorPatience is how long a group's coordinator may take to move or load before that is an error.
+const coordinatorPatience = 5 * time.Second
+
+// faults is what is wrong with Kafka now, by the activity that it stops. Each fault is logged once.
 type faults struct {
 	log     *slog.Logger
 	mu      sync.Mutex
-	current map[string]error
+	current map[string]fault
 }
 
-func newFaults(log *slog.Logger) *faults { return &faults{log: log, current: map[string]error{}} }
+type fault struct {
+	err error
+	// since is when the activity began to fail, and logged the last error that the log has told of.
+	since  time.Time
+	logged error
+}
+
+func newFaults(log *slog.Logger) *faults { return &faults{log: log, current: map[string]fault{}} }
 
 // note sets an activity's fault, or with nil clears it.
 func (f *faults) note(activity string, err error) {
@@ -29,20 +41,36 @@ func (f *faults) note(activity string, err error) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	before, known := f.current[activity]
-	// The cluster logs failed connections itself, once for every activity.
-	wasLogged := known && !kafkaclient.IsConnection(before)
+	now, known := f.current[activity]
 	if err == nil {
 		delete(f.current, activity)
-		if wasLogged {
+		if now.logged != nil {
 			f.log.Info("can " + activity + " again")
 		}
 		return
 	}
-	f.current[activity] = err
-	if !kafkaclient.IsConnection(err) && (!wasLogged || kafkaclient.Code(before) != kafkaclient.Code(err)) {
+	if !known {
+		now.since = time.Now()
+	}
+	now.err = err
+	switch {
+	case kafkaclient.IsConnection(err):
+		// The cluster logs failed connections itself, once for every activity.
+		now.logged = nil
+	case coordinatorMoving(err) && time.Since(now.since) < coordinatorPatience:
+		f.log.Debug("cannot "+activity+" yet", "error", err)
+	case now.logged == nil || kafkaclient.Code(now.logged) != kafkaclient.Code(err):
+		now.logged = err
 		f.log.Error("cannot "+activity, "error", err)
 	}
+	f.current[activity] = now
+}
+
+// coordinatorMoving reports whether err is one that every restart of a broker causes for a moment.
+func coordinatorMoving(err error) bool {
+	return slices.Contains([]kafka.ErrorCode{
+		kafka.ErrCoordinatorLoadInProgress, kafka.ErrCoordinatorNotAvailable, kafka.ErrNotCoordinator, kafka.ErrWaitCoord,
+	}, kafkaclient.Code(err))
 }
 
 // summary is empty if nothing is wrong.
@@ -51,7 +79,7 @@ func (f *faults) summary() string {
 	defer f.mu.Unlock()
 	var lines []string
 	for _, activity := range slices.Sorted(maps.Keys(f.current)) {
-		err := f.current[activity]
+		err := f.current[activity].err
 		if kafkaclient.IsConnection(err) {
 			return err.Error()
 		}
