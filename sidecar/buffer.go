@@ -3,8 +3,6 @@ package sidecar
 import (
 	"slices"
 	"time"
-
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
 // Three quarters of a subscription's buffer are divided evenly among its partitions. The last quarter is
@@ -52,7 +50,7 @@ func (u usage) full(p *partition) bool {
 	if p.paused {
 		return false
 	}
-	if p.full.Load() && time.Since(p.fullSince) < halfShareWait {
+	if p.flow.full.Load() && time.Since(p.flow.fullSince) < halfShareWait {
 		return u.spent || bytes > u.share/2
 	}
 	return u.spent || u.poolDry && bytes > u.share
@@ -63,72 +61,13 @@ func (m *member) shareBuffer(parts []*partition) {
 	starved := func() bool { return m.dispatcher.Pulse().Starved }
 	u := measure(m.buffer, parts, starved)
 	for range graceMs {
-		if !slices.ContainsFunc(parts, func(p *partition) bool { return !p.held && u.full(p) }) {
+		if !slices.ContainsFunc(parts, func(p *partition) bool { return !p.flow.held && u.full(p) }) {
 			break
 		}
 		time.Sleep(time.Millisecond)
 		u = measure(m.buffer, parts, starved)
 	}
 	for _, p := range parts {
-		if full := u.full(p); full != p.full.Load() {
-			p.full.Store(full)
-			p.fullSince = time.Now()
-		}
-	}
-}
-
-// steer pauses the partitions that are full or have had their turn, and resumes the others.
-func (m *member) steer() {
-	parts, now := m.owned(), time.Now()
-	m.shareBuffer(parts)
-	takeTurns(parts, m.buffer, now, now.Sub(m.chunk.flushedAt))
-	var stop, start []*partition
-	m.anyHeld = false
-	for _, p := range parts {
-		hold := p.full.Load() || p.turn.over
-		switch {
-		case p.paused:
-			continue
-		case hold && !p.held:
-			stop = append(stop, p)
-		case !hold && p.held:
-			start = append(start, p)
-		}
-		p.held, m.anyHeld = hold, m.anyHeld || hold
-	}
-	m.pause(stop)
-	m.fetchFromNext(start)
-}
-
-func nextOf(p *partition) kafka.TopicPartition { return located(p.name, p.next, p.epoch) }
-
-func (m *member) pause(parts []*partition) {
-	if len(parts) > 0 {
-		m.must("pause a partition", m.consumer.Pause(each(parts, nextOf)))
-	}
-}
-
-// fetchFromNext resumes partitions at the offsets that they expect. The seek also wakes the client's
-// fetcher, which a resume alone leaves asleep for up to a second.
-func (m *member) fetchFromNext(parts []*partition) {
-	if len(parts) == 0 {
-		return
-	}
-	next := each(parts, nextOf)
-	m.must("resume a partition", m.consumer.Resume(next))
-	results, err := m.consumer.SeekPartitions(next)
-	for _, result := range results {
-		if result.Error != nil {
-			err = result.Error
-		}
-	}
-	m.must("seek a partition", err)
-}
-
-// must ends the membership if the client would not do as told, since its place in the log is then
-// unknown. A new member goes on from the commits.
-func (m *member) must(action string, err error) {
-	if err != nil {
-		m.quit(rejoin("the Kafka client could not " + action + ": " + err.Error()))
+		p.flow.setFull(u.full(p))
 	}
 }

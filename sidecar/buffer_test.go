@@ -14,7 +14,7 @@ func stall(rng *rand.Rand, parts []*partition, record int64) (total int64) {
 		open = false
 		for _, i := range rng.Perm(len(parts)) {
 			p := parts[i]
-			if p.full.Store(measure(testBuffer, parts, func() bool { return false }).full(p)); !p.full.Load() {
+			if p.flow.full.Store(measure(testBuffer, parts, func() bool { return false }).full(p)); !p.flow.full.Load() {
 				p.bytes.Add(record)
 				open = true
 			}
@@ -63,12 +63,12 @@ func TestAFullPartitionResumesOnceOnlyAStuckKeyIsLeftBelowItsShare(t *testing.T)
 	parts := emptyPartitions(48)
 	p := parts[0]
 	p.bytes.Store(600 << 10)
-	p.full.Store(true)
+	p.flow.full.Store(true)
 	u := measure(testBuffer, parts, func() bool { return true })
-	if p.fullSince = time.Now().Add(time.Hour); !u.full(p) {
+	if p.flow.fullSince = time.Now().Add(time.Hour); !u.full(p) {
 		t.Error("it resumes with no wait for more room")
 	}
-	if p.fullSince = time.Now().Add(-time.Second); u.full(p) {
+	if p.flow.fullSince = time.Now().Add(-time.Second); u.full(p) {
 		t.Error("it stays paused")
 	}
 }
@@ -76,7 +76,7 @@ func TestAFullPartitionResumesOnceOnlyAStuckKeyIsLeftBelowItsShare(t *testing.T)
 func TestAnEmptyPartitionAdmitsARecordWhenTheAppHasNothingElse(t *testing.T) {
 	parts := emptyPartitions(2)
 	parts[0].bytes.Store(10 * testBuffer)
-	parts[1].full.Store(true)
+	parts[1].flow.full.Store(true)
 	if measure(testBuffer, parts, func() bool { return true }).full(parts[1]) {
 		t.Error("one huge record stops every partition")
 	}

@@ -1,6 +1,9 @@
 package sidecar
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Whenever its queue has been full, the client asks for partitions in the same order, and a broker gives
 // the later ones only the room that the earlier ones leave. Under a backlog, the first partition would
@@ -20,7 +23,8 @@ type turn struct {
 	// bytes is what it has had, from began on.
 	bytes int64
 	began time.Time
-	over  bool
+	// over says that it has yielded, and waits for the next round.
+	over bool
 	// absent says that it had nothing to give when it was waited for, so it is not waited for again.
 	absent bool
 }
@@ -32,29 +36,49 @@ func (t *turn) took(bytes int64, now time.Time) {
 	t.bytes += bytes
 }
 
-// takeTurns ends the turns that have lasted long enough, or begins a new round. quiet is the time since
-// the last record.
+// complete reports whether the turn has lasted long enough.
+func (t *turn) complete(buffer int64, now time.Time) bool {
+	if t.bytes == 0 {
+		return false
+	}
+	lasted := now.Sub(t.began)
+	return lasted >= longestTurn || lasted >= shortestTurn && t.bytes >= buffer
+}
+
+// takeTurns ends the turns that are complete, or begins a new round if that would help nobody. quiet is the
+// time since the last record.
 func takeTurns(parts []*partition, buffer int64, now time.Time, quiet time.Duration) {
-	wants := func(p *partition) bool {
-		return !p.turn.absent && !p.paused && !p.full.Load() && p.end.Load() > p.next
-	}
-	due := func(t *turn) bool {
-		lasted := now.Sub(t.began)
-		return t.bytes > 0 && (lasted >= longestTurn || lasted >= shortestTurn && t.bytes >= buffer)
-	}
-	var owed, yielding bool
-	for _, p := range parts {
-		yielding = yielding || p.turn.over
+	if !turnIsOwed(parts, buffer, now, quiet) {
+		beginRound(parts)
+		return
 	}
 	for _, p := range parts {
-		// Once some partition has yielded, those that it yielded to get a whole turn.
-		owed = owed || wants(p) && (p.turn.bytes == 0 || yielding && !due(&p.turn))
-	}
-	for _, p := range parts {
-		if t := &p.turn; !owed || yielding && quiet > quietRound {
-			*t = turn{absent: t.absent || wants(p) && t.bytes == 0}
-		} else {
-			t.over = due(t)
-		}
+		p.flow.turn.over = p.flow.turn.complete(buffer, now)
 	}
 }
+
+// turnIsOwed reports whether some partition is worth holding the others back for.
+func turnIsOwed(parts []*partition, buffer int64, now time.Time, quiet time.Duration) bool {
+	if !slices.ContainsFunc(parts, hasYielded) {
+		// While every backlog gets something, the fetches hold them all and nobody need yield.
+		return slices.ContainsFunc(parts, isLeftOut)
+	}
+	// Those that were yielded to get a whole turn, for as long as records come.
+	return quiet <= quietRound && slices.ContainsFunc(parts, func(p *partition) bool {
+		return wantsTurn(p) && !p.flow.turn.complete(buffer, now)
+	})
+}
+
+func beginRound(parts []*partition) {
+	for _, p := range parts {
+		p.flow.turn = turn{absent: p.flow.turn.absent || isLeftOut(p)}
+	}
+}
+
+// wantsTurn reports whether p has a backlog that it could take now.
+func wantsTurn(p *partition) bool {
+	return !p.flow.turn.absent && !p.paused && !p.flow.full.Load() && p.end.Load() > p.next
+}
+
+func isLeftOut(p *partition) bool  { return p.flow.turn.bytes == 0 && wantsTurn(p) }
+func hasYielded(p *partition) bool { return p.flow.turn.over }

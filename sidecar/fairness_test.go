@@ -15,8 +15,8 @@ func readFirstOpen(parts []*partition, down int) []int {
 	for range time.Minute / step {
 		now = now.Add(step)
 		for i, p := range parts {
-			if !p.turn.over && i != down && p.end.Load() > 0 {
-				p.turn.took(1<<20, now)
+			if !p.flow.turn.over && i != down && p.end.Load() > 0 {
+				p.flow.turn.took(1<<20, now)
 				got[i], last = got[i]+1, now
 				break
 			}

@@ -37,16 +37,12 @@ type partition struct {
 	// The poll goroutine alone uses these. next is the offset expected; last and epoch are the last record's.
 	next, last int64
 	epoch      int32
-	// doubted is the offset from which a gap was last read a second time, and fullSince when full was set.
-	doubted   int64
-	fullSince time.Time
-	turn      turn
-	// held says that we have paused it in the client, for being full or past its turn.
-	held bool
+	// doubted is the offset from which a gap was last read a second time.
+	doubted int64
+	flow    flow
 
-	// bytes is the footprint of the unfinished records, and full says that fetching waits for room.
+	// bytes is the footprint of the unfinished records.
 	bytes    atomic.Int64
-	full     atomic.Bool
 	end      atomic.Int64
 	consumed atomic.Uint64
 
@@ -142,7 +138,7 @@ func (p *partition) status(now time.Time) status.Partition {
 	return status.Partition{
 		Topic: p.name.Topic, Partition: p.name.Partition, Offset: base, End: end, Lag: end - base,
 		OldestAge: max(oldest.Age(now), 0), BufferBytes: p.bytes.Load(), Consumed: p.consumed.Load(),
-		Full: p.full.Load(), Paused: p.paused,
+		Full: p.flow.full.Load(), Paused: p.paused,
 	}
 }
 

@@ -182,7 +182,7 @@ func (m *member) flush() {
 	}
 	m.consumed.Add(uint64(len(c.records)))
 	c.flushedAt = time.Now()
-	c.part.turn.took(c.bytes, c.flushedAt)
+	c.part.flow.turn.took(c.bytes, c.flushedAt)
 	m.staging.add(c.part, c.part.track(c.records, c.part.epoch))
 	clear(c.records)
 	c.records, c.bytes = c.records[:0], 0
