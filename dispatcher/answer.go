@@ -44,6 +44,7 @@ func (s *Scheduler) Answer(now time.Time, acked []uint64, failed []Failure) {
 			c.stopIfAnswered()
 		}
 	}
+	s.settleDoubts()
 }
 
 // End takes the reply to a call.
@@ -79,6 +80,7 @@ func (s *Scheduler) End(now time.Time, c *Call, reply Reply) {
 		}
 	}
 	clear(s.verdicts)
+	s.settleDoubts()
 }
 
 // spread sets s.verdicts to the verdict on each record of c, and returns how many have the shared one.

@@ -13,9 +13,7 @@ func (s *Scheduler) divert(r *Record, why Diversion) {
 	if !r.hasFailed() {
 		t.since = s.now
 	}
-	r.place = diverting
-	r.part.active++
-	s.aside[r] = struct{}{}
+	s.setAside(r, diverting)
 	s.toDivert.push(r.seq, r)
 }
 
@@ -48,10 +46,19 @@ func (s *Scheduler) EndDiversion(now time.Time, r *Record) {
 	s.finish(r)
 }
 
-// takeBack removes a diverting or stuck record from aside, and stops its write if that has begun.
+// setAside keeps a record that is doubted, diverting or stuck.
+func (s *Scheduler) setAside(r *Record, as place) {
+	r.place = as
+	s.aside[r] = struct{}{}
+	if as.underWay() {
+		r.part.active++
+	}
+}
+
+// takeBack undoes setAside, and stops the record's write if that has begun.
 func (s *Scheduler) takeBack(r *Record) {
 	delete(s.aside, r)
-	if r.place == diverting {
+	if r.place.underWay() {
 		r.part.active--
 	}
 	if stop := r.trouble.stopWrite; stop != nil {

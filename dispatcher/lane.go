@@ -22,7 +22,7 @@ type Partition struct {
 	lanes map[uint64]*lane
 	// latest has each key's newest record, under keep_latest.
 	latest map[string]*Record
-	// active counts the records that are in flight or diverting.
+	// active counts the records that are in flight, doubted or diverting.
 	active int
 	closed bool
 }

@@ -10,6 +10,7 @@ import (
 // Next returns the next call to make, or nil if none may be made now. The driver must End it.
 func (s *Scheduler) Next(now time.Time) *Call {
 	s.tick(now)
+	s.settleDoubts()
 	s.wake = never
 	// A call comes out empty when all that it drew was stale.
 	for s.MayHaveCall() && s.due(s.rate.readyAt(s.now)) {
@@ -34,7 +35,7 @@ func (s *Scheduler) Next(now time.Time) *Call {
 // MayHaveCall is a cheap guess at whether Next would return a call. It is never wrongly false, except
 // at WakeAt.
 func (s *Scheduler) MayHaveCall() bool {
-	if s.flight.alone || s.inFlight() >= s.policy.Concurrency.Max || len(s.fresh)+len(s.again)+len(s.suspects) == 0 {
+	if s.flight.alone || s.inFlight() >= s.policy.Concurrency.Max || s.ready() == 0 {
 		return false
 	}
 	return s.guard.health != Healthy || s.inFlight() < s.limit.slots() || s.flight.fresh == 0

@@ -36,12 +36,12 @@ func (w *world) wantDead(want *stored, cause dispatcher.Cause) {
 	}
 }
 
-func TestAnOutageInFullFlowCausesAtMostAHandfulOfDeadLetters(t *testing.T) {
+func TestAnOutageInFullFlowCausesNoDeadLetters(t *testing.T) {
 	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
 		policy.Retry.Attempts, policy.Retry.Backoff = 5, 100*time.Millisecond
-		for kind, most := range map[dispatcher.Kind]int{dispatcher.Retry: 0, dispatcher.Misrouted: 0, dispatcher.Busy: 0, dispatcher.Reject: 4} {
+		for _, kind := range []dispatcher.Kind{dispatcher.Retry, dispatcher.Misrouted, dispatcher.Busy, dispatcher.Reject} {
 			for _, keys := range []int{20, 2000} {
-				w := newWorld(t, 1, policy, 4, most)
+				w := newWorld(t, 1, policy, 4, 0)
 				w.app.latency = func(*stored) time.Duration { return time.Duration(w.rng.ExpFloat64() * float64(10*time.Millisecond)) }
 				w.fill(8000, keys)
 				m := w.solo()
@@ -60,6 +60,55 @@ func TestAnOutageInFullFlowCausesAtMostAHandfulOfDeadLetters(t *testing.T) {
 			}
 		}
 	})
+}
+
+// For as long as a call takes, a quarter of the answers are acks from before the outage.
+func TestAcksStillUnderWayDoNotHideTheStartOfAnOutage(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
+		for kind, attempts := range map[dispatcher.Kind]int{dispatcher.Reject: 8, dispatcher.Retry: 1} {
+			policy.Retry.Attempts = attempts
+			w := newWorld(t, 1, policy, 4, 0)
+			w.fill(50_000, 50_000)
+			w.solo()
+			w.run(70 * time.Millisecond)
+			underWay := map[*stored]bool{}
+			for _, call := range w.calls {
+				for _, r := range call {
+					underWay[r] = w.rng.IntN(4) == 0
+				}
+			}
+			w.app.answer = only(kind, func(r *stored) bool { return !underWay[r] })
+			if w.run(5 * time.Second); len(w.dead) > 0 || w.acked == 0 || w.acked == 50_000 {
+				t.Errorf("%s: %d dead letters, after %d acks", kind, len(w.dead), w.acked)
+			}
+		}
+	})
+}
+
+func TestARejectIsDeadLetteredPromptlyAndWithoutASecondTry(t *testing.T) {
+	for name, c := range map[string]struct {
+		records      int
+		others, took time.Duration
+	}{
+		"alone":            {records: 1, took: 50 * time.Millisecond},
+		"among quick acks": {records: 20_000, others: 10 * time.Millisecond, took: 50 * time.Millisecond},
+		"among slow calls": {records: 5, others: 20 * time.Second, took: 1050 * time.Millisecond},
+	} {
+		w := newWorld(t, 1, defaults(config.ModeSingle), 1, 0)
+		bad := w.fill(c.records, c.records)[0]
+		w.app.answer = only(dispatcher.Reject, is(bad))
+		w.app.latency = func(r *stored) time.Duration {
+			if r == bad {
+				return 10 * time.Millisecond
+			}
+			return c.others
+		}
+		w.solo()
+		w.run(c.took)
+		if w.wantDead(bad, dispatcher.Rejected); bad.tries != 1 {
+			t.Errorf("%s: %d tries", name, bad.tries)
+		}
+	}
 }
 
 func TestWithoutTheGuardAnOutageIsTakenAtItsWord(t *testing.T) {
@@ -165,7 +214,7 @@ func TestARunOfBadRecordsDrainsSlowly(t *testing.T) {
 	w.app.answer = only(dispatcher.Reject, func(*stored) bool { return true })
 	w.fill(20, 20)
 	w.solo()
-	if w.run(time.Minute); len(w.dead) != 4 {
+	if w.run(time.Minute); len(w.dead) > 0 {
 		t.Errorf("%d dead letters in the first minute", len(w.dead))
 	}
 	w.run(20 * time.Minute)

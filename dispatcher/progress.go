@@ -11,12 +11,16 @@ const (
 	ready                  // in one of the ready queues
 	inFlight               // in a call
 	backoff                // in the backoff queue
+	doubted                // a dead letter, unless the app turns out to be failing
 	diverting              // on its way to a topic
 	stuck                  // can be neither sent nor dead-lettered
 	finished
 )
 
-var placeNames = [...]string{"gone", "waiting", "ready", "in flight", "backoff", "diverting", "stuck", "finished"}
+var placeNames = [...]string{"gone", "waiting", "ready", "in flight", "backoff", "doubted", "diverting", "stuck", "finished"}
+
+// underWay reports whether a record that is set aside holds up its partition's drain.
+func (p place) underWay() bool { return p == doubted || p == diverting }
 
 // progress is the scheduler's own part of a Record.
 type progress struct {
@@ -50,6 +54,8 @@ type trouble struct {
 	reason   string
 
 	diversion Diversion
+	// doubtedAt is the last delivery id given out when the record came into doubt.
+	doubtedAt uint64
 	// stopWrite, once a diversion is under way, abandons it.
 	stopWrite func()
 }

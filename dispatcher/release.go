@@ -17,7 +17,7 @@ func (s *Scheduler) Close(parts ...*Partition) {
 		}
 		p.lanes, p.latest = nil, nil
 	}
-	s.dequeue(func(r *Record) bool { return r.part.closed && r.place != diverting })
+	s.dequeue(func(r *Record) bool { return r.part.closed && !r.place.underWay() })
 	for r := range s.aside {
 		if r.part.closed && r.place == stuck {
 			s.takeBack(r)
@@ -121,7 +121,7 @@ func (s *Scheduler) withdraw(match func(*Record) bool) {
 }
 
 func (s *Scheduler) dequeue(match func(*Record) bool) {
-	for _, q := range []*queue{&s.fresh, &s.again, &s.suspects, &s.delayed, &s.toDivert} {
+	for _, q := range []*queue{&s.fresh, &s.again, &s.suspects, &s.delayed, &s.doubts, &s.toDivert} {
 		q.drop(func(r *Record) bool {
 			if !match(r) {
 				return false

@@ -45,9 +45,11 @@ func (s *Scheduler) failed(c *Call, i int, v Verdict) {
 	}
 	s.observer.Failed(r, v, t.attempts)
 
-	switch {
-	case cause != "" && !s.policy.strict():
-		s.divert(r, Diversion{Cause: cause, Reason: v.Reason})
+	switch why, dead := (Diversion{Cause: cause, Reason: v.Reason}), cause != "" && !s.policy.strict(); {
+	case dead && s.guard.enabled && s.guard.health == Healthy && v.Kind != Permanent && v.Kind != Broken:
+		s.doubt(r, why)
+	case dead:
+		s.divert(r, why)
 	case v.RetryAfter > 0 || !wait:
 		s.retry(r, v.RetryAfter)
 	default:

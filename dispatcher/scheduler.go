@@ -34,9 +34,9 @@ type Scheduler struct {
 	// Ready records are queued by age. Those that have never failed are fresh, and suspects must be
 	// sent alone.
 	fresh, again, suspects queue
-	// delayed has the records in backoff, by the time that they are due.
-	delayed queue
-	// toDivert has the records whose write has not begun, and aside those diverting or stuck.
+	// delayed has the records in backoff and doubts the doubted ones, by the time that they are due.
+	delayed, doubts queue
+	// toDivert has the records whose write has not begun, and aside those doubted, diverting or stuck.
 	toDivert queue
 	aside    map[*Record]struct{}
 	writing  int
@@ -92,11 +92,14 @@ func (s *Scheduler) tick(now time.Time) {
 	}
 }
 
-// WakeAt returns the time at which Next may have a call without any other event.
+// WakeAt returns the time at which Next may have a call or a diversion without any other event.
 func (s *Scheduler) WakeAt() (time.Time, bool) {
 	at := s.wake
 	if len(s.delayed) > 0 {
 		at = min(at, time.Duration(s.delayed[0].rank))
+	}
+	if len(s.doubts) > 0 {
+		at = min(at, time.Duration(s.doubts[0].rank))
 	}
 	if at == never {
 		return time.Time{}, false
@@ -175,10 +178,9 @@ func (s *Scheduler) admit(r *Record) {
 	case !diverted:
 		s.enqueue(r)
 	case s.policy.strict() && why.Cause != Forwarded && why.Cause != Rule:
-		r.place = stuck
 		t := r.troubled()
 		t.reason, t.since = why.Reason, s.now
-		s.aside[r] = struct{}{}
+		s.setAside(r, stuck)
 		s.observer.Stuck(r, why)
 	default:
 		s.divert(r, why)
@@ -197,6 +199,9 @@ func (s *Scheduler) enqueue(r *Record) {
 		s.fresh.push(r.seq, r)
 	}
 }
+
+// ready counts the records that could be sent now.
+func (s *Scheduler) ready() int { return len(s.fresh) + len(s.again) + len(s.suspects) }
 
 func (s *Scheduler) skip(r *Record, cause Cause) {
 	s.stats.Skipped[cause]++

@@ -69,7 +69,7 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	// Each of a seed's few outages costs each member a handful. One that ends and comes back costs more:
 	// a record that fails twice, with acks in between, looks bad. outage_test.go has the exact figures.
-	const trickle = 60
+	const trickle = 20
 	s := &simulation{world: newWorld(t, seed, randomPolicy(rng), 1+rng.IntN(3), trickle), faulty: map[*stored]fault{}}
 	s.keys, s.metadataLimit = pick(rng, 1, 5, 100), pick(rng, 4096, 4096, 30, 0)
 	s.app = app{answer: s.answer, latency: s.latency, wholeCalls: rng.IntN(2) == 0}

@@ -21,8 +21,8 @@ func (s *Scheduler) Stats(now time.Time) Stats {
 	stats.DeadLetters, stats.Skipped = maps.Clone(stats.DeadLetters), maps.Clone(stats.Skipped)
 	stats.InFlight, stats.Limit, stats.Max = s.inFlight(), s.limit.slots(), s.policy.Concurrency.Max
 	stats.BatchLimit = s.limit.batch()
-	stats.Ready = len(s.fresh) + len(s.again) + len(s.suspects)
-	stats.Waiting, stats.Backoff, stats.Diverting = s.waiting, len(s.delayed), len(s.toDivert)+s.writing
+	stats.Ready = s.ready()
+	stats.Waiting, stats.Backoff, stats.Diverting = s.waiting, len(s.delayed), len(s.doubts)+len(s.toDivert)+s.writing
 	elapsed := now.Sub(s.start)
 	stats.RateLimited = s.rate.heldUntil > 0 && elapsed < s.rate.heldUntil+time.Second
 	stats.Health, stats.HealthReason = s.guard.health, s.guard.reason

@@ -82,7 +82,7 @@ func TestAnAppThatFailsEverythingForAWhileCausesNoDeadLetters(t *testing.T) {
 
 func TestAnAppThatRejectsEverythingByStatusCausesAHandfulOfDeadLettersAtMost(t *testing.T) {
 	inModes(t, []harness.Mode{harness.GRPCSingle, harness.HTTPSingle, harness.HTTPBatch}, func(t *testing.T, mode harness.Mode) {
-		s := harness.New(t, harness.Options{Mode: mode, Partitions: 3, Rules: promise.Rules{Trickle: 10}})
+		s := harness.New(t, harness.Options{Mode: mode, Partitions: 3, Rules: promise.Rules{Trickle: 4}})
 		s.App.Handle(always(harness.Status(400)))
 		s.Produce(harness.Keyed(1000, 200)...)
 		s.Start().AwaitLog("the app is failing, not the records")
@@ -94,10 +94,10 @@ func TestAnAppThatRejectsEverythingByStatusCausesAHandfulOfDeadLettersAtMost(t *
 	})
 }
 
-// Acks that were under way when the outage began come in among its first rejects, and each breaks their row.
-func TestRejectsThatBeginInFullFlowCostAtMostTheCallsInFlight(t *testing.T) {
-	inModes(t, []harness.Mode{harness.GRPCSingle, harness.HTTPSingle, harness.HTTPBatch}, func(t *testing.T, mode harness.Mode) {
-		s := harness.New(t, harness.Options{Mode: mode, Partitions: 3, Rules: promise.Rules{Trickle: 256}})
+// Acks that were under way when the outage began come in among its first rejects.
+func TestRejectsThatBeginInFullFlowCauseAHandfulOfDeadLettersAtMost(t *testing.T) {
+	inModes(t, harness.Modes, func(t *testing.T, mode harness.Mode) {
+		s := harness.New(t, harness.Options{Mode: mode, Partitions: 3, Rules: promise.Rules{Trickle: 4}})
 		strike(s, harness.Status(400))
 		s.App.Handle(nil)
 		s.Kafka.AwaitNoLag(s.Group, s.Topic)
