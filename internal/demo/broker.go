@@ -3,22 +3,27 @@ package demo
 import (
 	"context"
 	"fmt"
+	"log/slog"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
-	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/producer"
 )
 
-// broker is the embedded cluster, with a client of its own. What it reports does not pass through the sidecar.
+// broker is the embedded cluster, with a producer of its own. What it reports does not pass through the sidecar.
+// It uses none of kfake's sister clients, which would add megabytes to every sidecar's resident memory.
 type broker struct {
-	address string
-	cluster *kfake.Cluster
-	client  *kgo.Client
+	address  string
+	cluster  *kfake.Cluster
+	clients  *kafkaclient.Cluster
+	producer *producer.Producer
 	// produced counts the records that the cluster has confirmed.
 	produced int
 }
 
-func startBroker() (*broker, error) {
+func startBroker(log *slog.Logger) (*broker, error) {
 	cluster, err := kfake.NewCluster(
 		kfake.NumBrokers(1),
 		kfake.SeedTopics(partitions, topic),
@@ -29,25 +34,31 @@ func startBroker() (*broker, error) {
 		return nil, fmt.Errorf("starting the embedded broker: %w", err)
 	}
 	b := &broker{address: cluster.ListenAddrs()[0], cluster: cluster}
-	if b.client, err = kgo.NewClient(kgo.SeedBrokers(b.address), kgo.DefaultProduceTopic(topic), kgo.ProducerLinger(0)); err != nil {
+	if b.clients, err = kafkaclient.New(config.Kafka{Brokers: []string{b.address}}, log); err != nil {
 		cluster.Close()
 		return nil, fmt.Errorf("connecting to the embedded broker: %w", err)
 	}
+	b.producer = producer.New(b.clients, log)
 	return b, nil
 }
 
 func (b *broker) close() {
-	b.client.Close()
+	b.producer.Close()
+	b.clients.Close()
 	b.cluster.Close()
 }
 
 // produce writes the next n sample records.
 func (b *broker) produce(ctx context.Context, n int) error {
-	records := make([]*kgo.Record, n)
+	records := make([]producer.Record, n)
 	for i := range records {
 		records[i] = sample(b.produced + i)
 	}
-	if err := b.client.ProduceSync(ctx, records...).FirstErr(); err != nil {
+	results, err := b.producer.Send(ctx, records)
+	if first, failed := producer.Failures(results); failed > 0 {
+		err = results[first].Err
+	}
+	if err != nil {
 		return fmt.Errorf("producing sample orders: %w", err)
 	}
 	b.produced += n
@@ -59,30 +70,22 @@ func (b *broker) trim() { b.cluster.ApplyRetention() }
 // ledger is what Kafka holds at the end. It includes what the user has produced.
 type ledger struct{ records, deadLetters, lag int64 }
 
-func (b *broker) ledger(ctx context.Context, deadLetterTopic string) (l ledger, err error) {
-	admin := kadm.NewClient(b.client)
-	ends, err := admin.ListEndOffsets(ctx)
-	if err != nil {
-		return l, fmt.Errorf("reading the topics' ends: %w", err)
-	}
-	for _, end := range ends[deadLetterTopic] {
-		l.deadLetters += end.Offset
-	}
-	for _, end := range ends[topic] {
-		l.records += end.Offset
-	}
+func (b *broker) ledger(deadLetterTopic string) ledger {
+	l := ledger{records: b.written(topic), deadLetters: b.written(deadLetterTopic)}
 	l.lag = l.records
 	// The group does not exist if the app never came up.
-	groups, err := admin.ListGroups(ctx)
-	if _, exists := groups[group]; exists {
-		var commits kadm.OffsetResponses
-		commits, err = admin.FetchOffsets(ctx, group)
-		for _, commit := range commits[topic] {
-			l.lag -= max(commit.At, 0)
+	if info := b.cluster.GroupInfo(group); info != nil {
+		for _, commit := range info.Commits[topic] {
+			l.lag -= max(commit.Offset, 0)
 		}
 	}
-	if err != nil {
-		return l, fmt.Errorf("reading the group's offsets: %w", err)
+	return l
+}
+
+// written counts the records that a topic has ever had.
+func (b *broker) written(topic string) (n int64) {
+	for _, p := range b.cluster.PartitionInfos(topic) {
+		n += p.HighWatermark
 	}
-	return l, nil
+	return n
 }

@@ -66,7 +66,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	if o.Keep || o.Target.Value != "" {
 		d.pace = endlessPace
 	}
-	if d.broker, err = startBroker(); err != nil {
+	if d.broker, err = startBroker(o.Log); err != nil {
 		return err
 	}
 	defer d.broker.close()
@@ -83,7 +83,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	if err := d.serve(ctx); err != nil {
 		return err
 	}
-	return d.summarize(context.WithoutCancel(ctx))
+	return d.summarize()
 }
 
 func (d *demo) configure() (*config.Config, error) {

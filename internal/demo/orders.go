@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/pushka-sidecar/pushka/internal/producer"
 )
 
 const customers = 200
@@ -25,7 +25,7 @@ type order struct {
 }
 
 // sample returns the nth record of the traffic. Each special kind comes once in the first second.
-func sample(n int) *kgo.Record {
+func sample(n int) producer.Record {
 	// A customer's records come three in a row, so that a failing one has others right behind it.
 	const burst = 3
 	o := order{
@@ -38,8 +38,8 @@ func sample(n int) *kgo.Record {
 	case n%negativeEvery == 42:
 		o.AmountCents = -o.AmountCents
 	case n%tombstoneEvery == 71:
-		return &kgo.Record{Key: []byte(o.Customer)}
+		return producer.Record{Topic: topic, Key: []byte(o.Customer)}
 	}
 	value, _ := json.Marshal(o) // strings and numbers cannot fail
-	return &kgo.Record{Key: []byte(o.Customer), Value: value}
+	return producer.Record{Topic: topic, Key: []byte(o.Customer), Value: value}
 }

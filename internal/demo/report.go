@@ -1,7 +1,6 @@
 package demo
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -76,14 +75,9 @@ func (d *demo) printFigures(seconds int) {
 }
 
 // summarize sets the sidecar's account beside Kafka's and the built-in app's.
-func (d *demo) summarize(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
+func (d *demo) summarize() error {
 	deadLetterTopic := d.cfg.Subscriptions[0].DeadLetter.Topic
-	kafka, err := d.broker.ledger(ctx, deadLetterTopic)
-	if err != nil {
-		return err
-	}
+	kafka := d.broker.ledger(deadLetterTopic)
 	s := d.status()
 	line := func(name, value, source string) { d.printf("  %-14s %7s  %s\n", name, value, source) }
 	d.printf("\nSummary\n")
