@@ -57,6 +57,12 @@ func TestDefaultsFollowTheSettingsThatTheyDependOn(t *testing.T) {
 	equal(t, "backoff", cfg.Subscriptions[1].Retry.Backoff, 100*time.Millisecond)
 }
 
+func TestDurationsTakeDays(t *testing.T) {
+	for text, want := range map[string]time.Duration{"2d": 48 * time.Hour, "1d 12h": 36 * time.Hour, "168h": 168 * time.Hour} {
+		equal(t, text, parse(t, minimal+"    max_age: "+text).Subscriptions[0].MaxAge, want)
+	}
+}
+
 func TestZeroAndFalseAreSettingsNotDefaults(t *testing.T) {
 	retry := parse(t, minimal+"    retry: {attempts: 0, outage_guard: false}").Subscriptions[0].Retry
 	equal(t, "retry", retry, config.Retry{Backoff: time.Second, MaxBackoff: time.Minute})

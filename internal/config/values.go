@@ -72,9 +72,9 @@ func parseBool(text string) (bool, error) {
 }
 
 func parseDuration(text string) (time.Duration, error) {
-	d, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
-	if err != nil {
-		return 0, errors.New("is not a duration; write a number and a unit (ms, s, m or h), such as 30s or 168h")
+	d, ok := render.ParseDuration(strings.ReplaceAll(text, " ", ""))
+	if !ok {
+		return 0, errors.New("is not a duration; write a number and a unit (ms, s, m, h or d), such as 30s or 7d")
 	}
 	return d, nil
 }

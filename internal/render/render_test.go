@@ -89,6 +89,14 @@ func TestParseTimeNamesWhatItRefuses(t *testing.T) {
 	}
 }
 
+func TestParseDurationRefusesOddDaysAndOverflow(t *testing.T) {
+	for _, in := range []string{"d", "-2d", "1.5d", "1d5", "1d1d", "1h1d", "1d-1h", "200000d", "106751d24h"} {
+		if got, ok := render.ParseDuration(in); ok {
+			t.Errorf("%q gave %v", in, got)
+		}
+	}
+}
+
 func FuzzParseTimeStaysWithinKafkasTime(f *testing.F) {
 	f.Add("-2d12h")
 	f.Add("2026-03-10T11:00:00Z")

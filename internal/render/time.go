@@ -44,16 +44,20 @@ func parseMoment(s string, now time.Time) (time.Time, bool) {
 		return t, true
 	}
 	span := strings.TrimPrefix(s, "-")
-	if days, rest, found := strings.Cut(span, "d"); found {
-		n, err := strconv.ParseUint(days, 10, 16)
-		if err != nil {
-			return time.Time{}, false
+	d, ok := ParseDuration(span)
+	return now.Add(-d), ok && span != "0" && !strings.ContainsAny(span, "+-")
+}
+
+// ParseDuration reads what time.ParseDuration does, which may follow whole days of 24 hours, as in 2d or 1d12h.
+func ParseDuration(s string) (time.Duration, bool) {
+	days, rest, found := strings.Cut(s, "d")
+	if found {
+		n, err := strconv.ParseUint(days, 10, 32)
+		if err != nil || strings.ContainsAny(rest, "+-") {
+			return 0, false
 		}
-		now = now.Add(-time.Duration(n) * 24 * time.Hour)
-		if span = rest; span == "" {
-			return now, true
-		}
+		s = fmt.Sprintf("%dh%s", 24*n, rest)
 	}
-	d, err := time.ParseDuration(span)
-	return now.Add(-d), err == nil && span != "0" && !strings.ContainsAny(span, "+-")
+	d, err := time.ParseDuration(s)
+	return d, err == nil
 }
