@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
+	"path/filepath"
 	"strings"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/rules"
+	"github.com/pushka-sidecar/pushka/internal/status"
 )
 
 // source holds the flags that give a command its configuration. A flag overrides the file.
@@ -71,6 +73,25 @@ func (s *source) load(n need, more ...config.Override) (*config.Config, error) {
 		return nil, usageError{err}
 	}
 	return cfg, nil
+}
+
+// repeatable returns the flags with which another command, in any directory, gets the same configuration.
+// The status report names the subscription and the group itself.
+func (s *source) repeatable() (flags status.Flags) {
+	if s.Config != "" {
+		file, _ := filepath.Abs(s.Config) // fails only without a working directory
+		flags.Kafka = []string{"--config", cmp.Or(file, s.Config)}
+	}
+	for _, brokers := range s.Brokers {
+		flags.Kafka = append(flags.Kafka, "--brokers", brokers)
+	}
+	for _, topics := range s.Topic {
+		flags.Kafka = append(flags.Kafka, "--topic", topics)
+	}
+	if s.Target != "" {
+		flags.App = []string{"--target", config.PublicURL(s.Target)}
+	}
+	return flags
 }
 
 func checkProperties(k config.Kafka) (name string, err error) {

@@ -98,3 +98,9 @@ func parsePort(text string) (uint64, bool) {
 	n, err := strconv.ParseUint(text, 10, 16)
 	return n, err == nil
 }
+
+// PublicURL returns a valid target URL without its query, which may hold a key.
+func PublicURL(targetURL string) string {
+	public, _, _ := strings.Cut(targetURL, "?")
+	return public
+}

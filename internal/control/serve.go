@@ -10,9 +10,17 @@ import (
 
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/publish"
+	"github.com/pushka-sidecar/pushka/internal/status"
 	"github.com/pushka-sidecar/pushka/internal/telemetry"
 	"github.com/pushka-sidecar/pushka/sidecar"
 )
+
+// Process is what a status report says of the program around the sidecar.
+type Process struct {
+	Version string
+	// Flags need no Control: Serve adds the address that it listens on.
+	Flags status.Flags
+}
 
 // Running describes a process whose listeners are up.
 type Running struct {
@@ -22,7 +30,7 @@ type Running struct {
 
 // Serve runs a sidecar until ctx ends and it has drained, or until a fatal error. The listeners stay
 // up through the drain. ready, if not nil, is called once they are up, and must not block.
-func Serve(ctx context.Context, cfg *config.Config, log *slog.Logger, version string, ready func(Running)) error {
+func Serve(ctx context.Context, cfg *config.Config, log *slog.Logger, process Process, ready func(Running)) error {
 	// A port that is taken must fail the start before the group hears of us.
 	metricsListener, err := listen("listen.metrics", "tcp", cfg.Listen.Metrics)
 	if err != nil {
@@ -35,7 +43,7 @@ func Serve(ctx context.Context, cfg *config.Config, log *slog.Logger, version st
 	}
 	defer controlListener.Close()
 
-	tel, err := telemetry.Start(ctx, version, log)
+	tel, err := telemetry.Start(ctx, process.Version, log)
 	if err != nil {
 		return err
 	}
@@ -50,15 +58,18 @@ func Serve(ctx context.Context, cfg *config.Config, log *slog.Logger, version st
 	rpc := grpc.NewServer(grpc.MaxRecvMsgSize(int(cfg.Publish.MaxRequest)))
 	defer rpc.Stop()
 	publisher.Register(rpc)
-	a := &api{sidecar: s, version: version}
+	metricsAddress, metricsURL := addressOf(metricsListener)
+	controlAddress, controlURL := addressOf(controlListener)
+	if controlAddress != config.DefaultControl {
+		process.Flags.Control = []string{"--control", controlAddress}
+	}
+	a := &api{sidecar: s, version: process.Version, monitor: status.Monitor{Flags: process.Flags}}
 	stop := start(a, log, map[net.Listener]http.Handler{
 		metricsListener: probeHandler(s, tel.Handler()),
 		controlListener: a.handler(publisher, rpc),
 	})
 	defer stop()
 
-	metricsAddress, metricsURL := addressOf(metricsListener)
-	controlAddress, controlURL := addressOf(controlListener)
 	log.Info("listening", "metrics", metricsAddress, "control", controlAddress)
 	if ready != nil {
 		ready(Running{s, metricsURL, controlURL})

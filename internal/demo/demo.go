@@ -14,6 +14,7 @@ import (
 
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/control"
+	"github.com/pushka-sidecar/pushka/internal/status"
 )
 
 const (
@@ -108,8 +109,12 @@ func (d *demo) serve(ctx context.Context) error {
 	// An interrupt ends the traffic first, so that the sidecar can catch up before it stops.
 	serving, stop := context.WithCancel(failed)
 	defer stop()
+	process := control.Process{Version: d.Version, Flags: status.Flags{
+		Kafka: []string{"--brokers", d.broker.address, "--topic", topic},
+		App:   []string{"--target", config.PublicURL(d.Target.Value)},
+	}}
 	tasks.Go(func() error {
-		return control.Serve(serving, d.cfg, d.Log, d.Version, func(running control.Running) {
+		return control.Serve(serving, d.cfg, d.Log, process, func(running control.Running) {
 			d.running = running
 			tasks.Go(func() error {
 				defer stop()

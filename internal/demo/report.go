@@ -3,7 +3,6 @@ package demo
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
@@ -37,10 +36,8 @@ func (d *demo) finished() int {
 
 const figures = "%6s %10s %10s %8s %14s %8s"
 
-// describe leaves out the URL's query, which may hold a key.
 func describe(target config.Target) string {
-	url, _, _ := strings.Cut(target.URL, "?")
-	return url + ", in " + target.Mode + " mode"
+	return config.PublicURL(target.URL) + ", in " + target.Mode + " mode"
 }
 
 func (d *demo) introduce() {

@@ -52,7 +52,7 @@ func outages(s *Subscription) []Finding {
 	}
 	if s.KafkaError != "" {
 		add("kafka", "Kafka cannot be reached, or refuses the subscription: "+render.Text(s.KafkaError),
-			"Fix the brokers, credentials or permissions. Delivery resumes by itself.", "pushka check")
+			"Fix the brokers, credentials or permissions. Delivery resumes by itself.", s.groupCommand("check"))
 	}
 	why := reason(cmp.Or(s.AppError, s.HealthReason, "no answer yet"))
 	switch {
@@ -129,7 +129,7 @@ func stuckFinding(s *Subscription, stuck []dispatcher.Trouble) Finding {
 	case t.State == "diverting":
 		f.Problem += ": the broker does not confirm its dead letter or forwarded copy."
 		f.Remedy = "The log has the broker's reason. Fix that topic, or give the record up for good with skip --discard."
-		f.Command = "pushka check"
+		f.Command = s.groupCommand("check")
 	case t.Reason == "":
 		f.Problem += ": the app has not answered."
 	default:

@@ -16,7 +16,7 @@ type story func(s *status.Subscription, second int)
 
 // watch tells a story to a monitor. The healthy subscription acks 1,000 records a second in 10 to 25 ms.
 func watch(seconds int, tell story) status.View {
-	var m status.Monitor
+	m := status.Monitor{Flags: status.Flags{Kafka: []string{"--config", "/my files/p.yaml"}, Control: []string{"--control", "127.0.0.1:7"}}}
 	at := func(second int) (time.Time, []status.Subscription) {
 		s := status.Subscription{Name: "orders", Group: "billing", Mode: "single", Ordering: "key", Phase: status.Running}
 		for p := range int32(3) {
@@ -89,7 +89,7 @@ var stories = []struct {
 	{"partition order", func(s *status.Subscription, _ int) { backlog(s); s.Waiting, s.Ordering = 9000, "partition" }, "few_lanes", "ordering: partition"},
 	{"a hot partition", func(s *status.Subscription, _ int) { lag(s, 10, 10, 100_000); slotsTaken(s) }, "hot_partition concurrency_limit", "orders/2"},
 	{"a rate limit", func(s *status.Subscription, _ int) { backlog(s); s.Ready, s.RateLimited = 5000, true }, "rate_limit", "1000 records"},
-	{"a record that keeps failing", func(s *status.Subscription, _ int) { troubled(s, "backoff", "no such user", time.Minute) }, "stuck_record", "pushka skip --subscription orders orders/1/17"},
+	{"a record that keeps failing", func(s *status.Subscription, _ int) { troubled(s, "backoff", "no such user", time.Minute) }, "stuck_record", "pushka skip --subscription orders orders/1/17 --control 127.0.0.1:7\n"},
 	{"a record that hangs", func(s *status.Subscription, _ int) { troubled(s, "in flight", "", 20*time.Second) }, "stuck_record", "not answered"},
 	{"a dead letter that is refused", func(s *status.Subscription, _ int) { troubled(s, "diverting", "500", time.Minute) }, "stuck_record", "--discard"},
 	{"a failing app and not its records", func(s *status.Subscription, _ int) {
@@ -100,7 +100,7 @@ var stories = []struct {
 	{"no Kafka", func(s *status.Subscription, _ int) { s.KafkaError = "all brokers are down" }, "kafka", "all brokers"},
 	{"no registry", func(s *status.Subscription, _ int) { backlog(s); s.StageError = "401" }, "registry", "401"},
 	{"a wrong decoder", func(s *status.Subscription, _ int) { backlog(s); s.Undecodable = "it is not JSON" }, "undecodable", "trickle: it is not JSON"},
-	{"a pause and not its lag", func(s *status.Subscription, _ int) { lag(s, 100_000); s.Partitions[0].Paused = true; slotsTaken(s) }, "paused", "pushka resume --subscription orders --group billing"},
+	{"a pause and not its lag", func(s *status.Subscription, _ int) { lag(s, 100_000); s.Partitions[0].Paused = true; slotsTaken(s) }, "paused", "pushka resume --subscription orders --group billing --config '/my files/p.yaml'\n"},
 	{"too many members", func(s *status.Subscription, _ int) { s.Partitions, s.Idle = nil, "5 members share 4 partitions" }, "idle_member", "pushka lag --subscription orders --group billing"},
 	{"a drain", func(s *status.Subscription, _ int) { s.Phase, s.AppError = status.Drained, "gone" }, "drained", "Restart"},
 }

@@ -21,6 +21,9 @@ const (
 // Monitor remembers enough of the recent snapshots to give rates, charts and a diagnosis at once.
 // The zero value is ready, and it is safe for concurrent use.
 type Monitor struct {
+	// Flags must be set before the first use.
+	Flags Flags
+
 	mu      sync.Mutex
 	windows map[string]window
 	history map[string][]Point
@@ -93,6 +96,9 @@ func (m *Monitor) Views(now time.Time, subs []Subscription) []View {
 	for i, s := range subs {
 		views[i] = view(m.windows[s.Name].with(now, s))
 		views[i].History = slices.Clone(m.history[s.Name])
+		for j, f := range views[i].Diagnosis {
+			views[i].Diagnosis[j].Command = m.Flags.complete(f.Command)
+		}
 	}
 	return views
 }

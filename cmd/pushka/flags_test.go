@@ -1,0 +1,61 @@
+package main
+
+import (
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pushka-sidecar/pushka/internal/status"
+)
+
+func parseLine(t *testing.T, line string) *commands {
+	t.Helper()
+	var cli commands
+	if _, err := newParser(&cli).Parse(strings.Fields(line)[1:]); err != nil {
+		t.Fatalf("%s: %v", line, err)
+	}
+	return &cli
+}
+
+func TestSuggestedCommandsFindTheSidecarsConfigurationFromAnyDirectory(t *testing.T) {
+	const file = `
+kafka: {brokers: "kafka:9092"}
+subscriptions:
+  - {name: orders, topics: orders, group: billing, target: {url: "http://app/orders"}}
+  - {name: refunds, topics: refunds, group: refunding, target: {url: "http://app/refunds"}}
+`
+	for _, flags := range []string{
+		"--config pushka.yaml",
+		"--config pushka.yaml --subscription orders --brokers other:9092 --topic more",
+		"--brokers a:9092,b:9092 --topic orders --topic more --group billing --target http://app/orders?key=secret",
+	} {
+		t.Chdir(t.TempDir())
+		if err := os.WriteFile("pushka.yaml", []byte(file), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		run := parseLine(t, "pushka run "+flags).Run
+		cfg, err := run.load(needAll)
+		if err != nil {
+			t.Fatal(err)
+		}
+		sub := cfg.Subscriptions[0]
+		monitor := status.Monitor{Flags: run.repeatable()}
+		findings := monitor.Views(time.Now(), []status.Subscription{
+			{Name: sub.Name, Group: sub.Group, KafkaError: "down", Partitions: []status.Partition{{Paused: true}}},
+		})[0].Diagnosis
+		check, resume := findings[0].Command, findings[len(findings)-1].Command
+
+		t.Chdir(t.TempDir())
+		for n, from := range map[need]source{needAll: parseLine(t, check).Check.source, needGroup: parseLine(t, resume).Resume.source} {
+			gotCfg, got, err := from.loadOne(n)
+			if err != nil || !reflect.DeepEqual(gotCfg.Kafka, cfg.Kafka) || !reflect.DeepEqual(got.Topics, sub.Topics) || got.Group != sub.Group {
+				t.Errorf("after run %s, %+v gives %+v, %v", flags, from, gotCfg, err)
+			}
+		}
+		if strings.Contains(check, "secret") {
+			t.Errorf("%s shows the target's key", check)
+		}
+	}
+}
