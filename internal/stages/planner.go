@@ -16,6 +16,13 @@ const warnEvery = time.Minute
 
 var skipTombstone = &dispatcher.Plan{Skip: dispatcher.Tombstone}
 
+// unorderedTombstone keeps from the app a tombstone whose key's updates are in a lane that cannot be known. Were it
+// to overtake them, a late update would silently bring back what was deleted. Its cause is not Rule, because
+// under attempts: 0 it must wait.
+var unorderedTombstone = &dispatcher.Plan{Divert: dispatcher.Diversion{Cause: dispatcher.Undecodable,
+	Reason: "ordering_key reads the value and a tombstone has none, so it could overtake its key's updates; " +
+		"order by the key or a header, or set tombstones: skip, or tombstones: deliver to accept that"}}
+
 // unknownLane takes every record on which ordering_key fails: the strictest order that is to be had.
 var unknownLane = []byte("(ordering_key failed)")
 
@@ -86,8 +93,10 @@ func (p *planner) plan(ctx context.Context, r *dispatcher.Record) (*dispatcher.P
 	var lane []byte
 	if p.ordering != nil {
 		var err error
-		// An expression on the value cannot give a tombstone the lane of its key's updates, so it may overtake them.
 		if lane, err = p.ordering.Key(&p.scope); err != nil {
+			if p.divertTombstones && r.Value == nil && r.Key != nil {
+				return unorderedTombstone, nil
+			}
 			p.ordering.failed(r, p.now, err)
 			lane = unknownLane
 		}

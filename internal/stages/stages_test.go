@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -137,6 +139,39 @@ func TestRecordsOnWhichTheOrderingKeyFailsShareALane(t *testing.T) {
 	expect(t, s, record(`{}`, ""), `deliver key= value={} lane=(ordering_key failed)`)
 	if !strings.Contains(log.String(), "no such key: account") {
 		t.Errorf("the log is:\n%s", log)
+	}
+}
+
+func TestTombstoneThatCouldOvertakeItsKeyIsNotDeliveredByDefault(t *testing.T) {
+	for _, c := range []struct {
+		orderingKey, setting string
+		key                  []byte
+		want                 dispatcher.Plan
+	}{
+		{`value.account`, "", []byte("k"), dispatcher.Plan{Divert: dispatcher.Diversion{Cause: dispatcher.Undecodable}}},
+		{`value.account`, "tombstones: skip", []byte("k"), dispatcher.Plan{Skip: dispatcher.Tombstone}},
+		{`value.account`, "tombstones: deliver", []byte("k"), dispatcher.Plan{OrderingKey: []byte("(ordering_key failed)")}},
+		{`value.account`, "", nil, dispatcher.Plan{OrderingKey: []byte("(ordering_key failed)")}},
+		{`value == null ? key : value.account`, "", []byte("k"), dispatcher.Plan{OrderingKey: []byte("k")}},
+		{`headers.account`, "", []byte("k"), dispatcher.Plan{OrderingKey: []byte("(ordering_key failed)")}},
+	} {
+		text := fmt.Sprintf(`kafka: {brokers: "localhost:9092"}
+subscriptions:
+  - {topics: a, group: g, target: {url: "http://app"}, decode: {value: json}, ordering_key: %q, %s}`, c.orderingKey, c.setting)
+		file := filepath.Join(t.TempDir(), "pushka.yaml")
+		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		cfg, err := config.Load(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		s, _ := build(t, cfg.Subscriptions[0])
+		r := &dispatcher.Record{Key: c.key}
+		apply(t, s, r)
+		if got := r.Plan; got.Divert.Cause != c.want.Divert.Cause || got.Skip != c.want.Skip || !bytes.Equal(got.OrderingKey, c.want.OrderingKey) {
+			t.Errorf("%s with %q and the key %q: got %+v", c.orderingKey, c.setting, c.key, got)
+		}
 	}
 }
 
