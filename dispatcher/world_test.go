@@ -59,6 +59,8 @@ type stored struct {
 	over bool
 }
 
+func (s *stored) filtered() bool { return s.plan != nil && s.plan.Skip != "" }
+
 type partitionLog struct {
 	index   int32
 	records []*stored
@@ -231,7 +233,7 @@ func (a *assignment) fetch(n int) {
 	var records []*dispatcher.Record
 	rest := a.log.records[a.log.search(a.tracker.Next()):]
 	for _, s := range rest[:min(n, len(rest))] {
-		counts, pending := a.tracker.Add(s.id.Offset, 0, s.timestampMs)
+		counts, pending := a.tracker.Add(s.id.Offset, s.key, 0, s.timestampMs)
 		if !pending {
 			continue
 		}
@@ -253,9 +255,13 @@ func (a *assignment) Finished(r *dispatcher.Record) {
 		a.t.Fatalf("seed %d: %d/%d was finished twice, or after its partition was given up", a.seed, r.Partition, r.Offset)
 	}
 	delete(a.held, r)
-	a.tracker.Finish(r.Offset)
+	if s.filtered() {
+		a.tracker.Filter(r.Offset)
+	} else {
+		a.tracker.Finish(r.Offset)
+	}
 	newer := func(other *stored) bool { return other.key != nil && slices.Equal(other.key, s.key) }
-	if s.plan != nil && s.plan.Skip != "" || a.policy.MaxAge > 0 && r.Age(a.now) > a.policy.MaxAge ||
+	if s.filtered() || a.policy.MaxAge > 0 && r.Age(a.now) > a.policy.MaxAge ||
 		a.policy.KeepLatest && s.key != nil && slices.ContainsFunc(a.log.records[a.log.search(r.Offset)+1:], newer) {
 		a.history.Discarded(a.id, s.id)
 	}
@@ -266,17 +272,33 @@ func (a *assignment) Failed(r *dispatcher.Record, attempts, crashes int) {
 }
 
 func (a *assignment) commit() {
-	state := a.tracker.State()
+	before, _ := offsets.Decode(a.log.base, a.log.metadata)
+	state := a.tracker.State(a.metadataLimit)
 	a.log.base, a.log.metadata = state.Base, state.Encode(a.metadataLimit)
 	read, _ := offsets.Decode(a.log.base, a.log.metadata)
-	a.log.partial = a.log.partial || len(read.Marks) < len(state.Marks)
-	commit := promise.Commit{Offset: read.Base, Partial: a.log.partial}
+	a.log.partial = a.log.partial || a.leavesOut(before, read)
+	commit := promise.Commit{Offset: read.Base, Partial: a.log.partial, Waiting: map[uint32]int64{}}
+	for _, k := range read.Waiting {
+		commit.Waiting[k.Fingerprint] = k.From
+	}
 	for _, m := range read.Marks {
 		for offset := m.From; offset < m.To; offset++ {
 			commit.Marks = append(commit.Marks, offset)
 		}
 	}
 	a.history.Committed(promise.Partition{Topic: "t", Index: a.log.index}, commit)
+}
+
+// leavesOut reports whether a commit misses a record that is finished, by us or as the commit before says.
+func (a *assignment) leavesOut(before, now offsets.State) bool {
+	unfinished := map[*stored]bool{}
+	for _, s := range a.held {
+		unfinished[s] = true
+	}
+	return slices.ContainsFunc(a.log.records[a.log.search(now.Base):], func(s *stored) bool {
+		finished := s.id.Offset < a.tracker.Next() && !unfinished[s] || before.Covers(s.id.Offset, s.key)
+		return finished && !s.filtered() && !now.Covers(s.id.Offset, s.key)
+	})
 }
 
 // revoke drains the assignment, commits, and gives the partition to whomever next names.

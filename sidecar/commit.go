@@ -79,7 +79,7 @@ func (m *member) commit(parts []*partition) error {
 	commits, versions := make([]kafka.TopicPartition, len(parts)), make([]uint64, len(parts))
 	for i, p := range parts {
 		var now position
-		now, versions[i] = p.position()
+		now, versions[i] = p.position(m.metadataLimit)
 		metadata := now.Encode(m.metadataLimit)
 		commits[i] = located(p.name, now.Base, now.epoch)
 		commits[i].Metadata = &metadata

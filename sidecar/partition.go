@@ -33,6 +33,9 @@ type partition struct {
 	topic   uint32
 	request int64
 	paused  bool
+	// byKafkaKey says that no ordering_key is set. With one, a filtered record that came again under other
+	// rules could follow a later record of its lane.
+	byKafkaKey bool
 
 	// The poll goroutine alone uses these. next is the offset expected; last and epoch are the last record's.
 	next, last int64
@@ -53,12 +56,12 @@ type partition struct {
 	committed uint64
 }
 
-func newPartition(name dispatcher.TopicPartition, from position, d *dispatcher.Dispatcher) *partition {
+func (m *member) newPartition(name dispatcher.TopicPartition, from position) *partition {
 	p := &partition{
-		name: name, topic: from.Topic, request: from.Request, paused: from.Paused,
+		name: name, topic: from.Topic, request: from.Request, paused: from.Paused, byKafkaKey: m.cfg.OrderingKey == "",
 		next: from.Base, last: -1, doubted: -1, epoch: from.epoch, tracker: offsets.NewTracker(from.State, from.epoch),
 	}
-	p.lanes = d.Open(p)
+	p.lanes = m.dispatcher.Open(p)
 	return p
 }
 
@@ -69,7 +72,7 @@ func (p *partition) track(records []*dispatcher.Record, epoch int32) []*dispatch
 	defer p.mu.Unlock()
 	unfinished := records[:0]
 	for _, r := range records {
-		counts, pending := p.tracker.Add(r.Offset, epoch, r.TimestampMs)
+		counts, pending := p.tracker.Add(r.Offset, r.Key, epoch, r.TimestampMs)
 		if !pending {
 			continue
 		}
@@ -98,7 +101,11 @@ func (p *partition) pass(offset int64) {
 
 func (p *partition) Finished(r *dispatcher.Record) {
 	p.mu.Lock()
-	p.tracker.Finish(r.Offset)
+	if p.byKafkaKey && r.Plan != nil && r.Plan.Skip != "" {
+		p.tracker.Filter(r.Offset)
+	} else {
+		p.tracker.Finish(r.Offset)
+	}
 	p.mu.Unlock()
 	p.bytes.Add(-r.Footprint())
 }
@@ -109,12 +116,13 @@ func (p *partition) Failed(r *dispatcher.Record, attempts, crashes int) {
 	p.tracker.Fail(offsets.Failure{Offset: r.Offset, Attempts: attempts, Crashes: crashes})
 }
 
-// position returns what a commit would say now, and a version to give to markCommitted.
-func (p *partition) position() (position, uint64) {
+// position returns what a commit with limit characters of metadata would say now, and a version to give
+// to markCommitted.
+func (p *partition) position(limit int) (position, uint64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	_, epoch := p.tracker.Base()
-	return position{p.tracker.State(), epoch}, p.tracker.Version() + 1
+	return position{p.tracker.State(limit), epoch}, p.tracker.Version() + 1
 }
 
 func (p *partition) needsCommit() bool {

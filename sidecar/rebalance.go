@@ -47,7 +47,7 @@ func (m *member) assign(assigned []kafka.TopicPartition, cooperative bool) {
 		m.quit(rejoin("the group's offsets could not be read: " + err.Error()))
 	} else {
 		for i, name := range gained {
-			p := newPartition(name, positions[name], m.dispatcher)
+			p := m.newPartition(name, positions[name])
 			m.parts[name], assigned[i], parts = p, nextOf(p), append(parts, p)
 			if p.paused {
 				paused = append(paused, p)

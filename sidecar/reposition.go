@@ -6,6 +6,7 @@ import (
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/requests"
+	"github.com/pushka-sidecar/pushka/sidecar/offsets"
 )
 
 const recreatedLine = "the topic was recreated; starting at its beginning"
@@ -70,7 +71,7 @@ func (m *member) watchRequests(ctx context.Context) {
 	pending, _ = m.readRequests(ctx, each(asked, nameOf))
 	m.do(ctx, func() {
 		for _, p := range asked {
-			from, _ := p.position()
+			from, _ := p.position(offsets.DefaultLimit)
 			request := pending[p.name]
 			if to := follow(from, request); m.replace(p, to) && to.Request != from.Request {
 				m.log.Info("following an operator's request", "partition", p.name.String(),
@@ -83,7 +84,7 @@ func (m *member) watchRequests(ctx context.Context) {
 // rewind starts a partition again after its log went back to offset, or was replaced. The records that
 // we hold and the marks that we made may be of records that no longer exist.
 func (m *member) rewind(p *partition, offset int64, topic uint32) {
-	from, _ := p.position()
+	from, _ := p.position(offsets.DefaultLimit)
 	to, line := from.movedTo(min(from.Base, offset)), "the log was truncated; offsets from here on may name new records"
 	if recreated(p.topic, topic) {
 		to, line = from.movedTo(0), recreatedLine
@@ -111,7 +112,7 @@ func (m *member) replace(old *partition, to position) bool {
 		return false
 	}
 	m.dispatcher.Abandon(old.lanes)
-	p := newPartition(old.name, to, m.dispatcher)
+	p := m.newPartition(old.name, to)
 	p.end.Store(old.end.Load())
 	m.parts[p.name] = p
 	m.publish()

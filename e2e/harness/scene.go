@@ -223,7 +223,10 @@ func (s *Scene) watchCommits(ctx context.Context) {
 func readCommit(stored kadm.Offset) promise.Commit {
 	const maxMarks, nearlyFull = 500, offsets.DefaultLimit * 9 / 10
 	state, _ := offsets.Decode(stored.At, stored.Metadata)
-	commit := promise.Commit{Offset: stored.At, Partial: len(stored.Metadata) > nearlyFull}
+	commit := promise.Commit{Offset: stored.At, Partial: len(stored.Metadata) > nearlyFull, Waiting: map[uint32]int64{}}
+	for _, k := range state.Waiting {
+		commit.Waiting[k.Fingerprint] = k.From
+	}
 	for _, marks := range state.Marks {
 		for offset := marks.From; offset < marks.To && len(commit.Marks) < maxMarks; offset++ {
 			commit.Marks = append(commit.Marks, offset)

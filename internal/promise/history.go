@@ -6,6 +6,7 @@ package promise
 
 import (
 	"fmt"
+	"hash/crc32"
 	"sync"
 )
 
@@ -49,8 +50,17 @@ type Commit struct {
 	// Offset is the lowest offset that is not finished, and Marks the finished offsets above it.
 	Offset int64
 	Marks  []int64
+	// Waiting takes records out of the marks: by the CRC-32C of their key, those from an offset on.
+	Waiting map[uint32]int64
 	// Partial says that marks were left out for lack of room.
 	Partial bool
+}
+
+// excepts reports whether a mark at the record's offset may be meant to leave it out.
+func (c Commit) excepts(r record) bool {
+	from, waiting := c.Waiting[r.fingerprint]
+	keyUnknown := r.producedAt == none
+	return waiting && from <= r.offset || keyUnknown && len(c.Waiting) > 0
 }
 
 // Rules are the settings on which the promises depend. The zero value is the defaults.
@@ -96,6 +106,8 @@ type record struct {
 	offset    int64
 	partition int32
 	lane      int32
+	// fingerprint is the CRC-32C of the key.
+	fingerprint uint32
 	// producedAt is the number of events before the record was produced, or none.
 	producedAt int32
 	bad, stuck bool
@@ -144,7 +156,7 @@ func (h *History) Produced(id ID, key []byte) {
 	defer h.mu.Unlock()
 	i := h.record(id)
 	r := &h.records[i]
-	r.producedAt = int32(len(h.events))
+	r.producedAt, r.fingerprint = int32(len(h.events)), crc32.Checksum(key, crc32.MakeTable(crc32.Castagnoli))
 	if h.rules.ByPartition {
 		key = []byte{}
 	}
@@ -203,7 +215,7 @@ func (h *History) Full(p Partition) {
 	h.partitions[h.partition(p)].full = true
 }
 
-// Committed notes that the broker holds c, and keeps c.Marks. Commits may be sampled, and noted late.
+// Committed notes that the broker holds c, and keeps its lists. Commits may be sampled, and noted late.
 func (h *History) Committed(p Partition, c Commit) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

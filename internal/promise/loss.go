@@ -33,7 +33,7 @@ func (r *replay) checkCommit(at int, c commit, checked []int) {
 	for _, offset := range c.Marks {
 		// A mark may cover a gap in the log.
 		i, ok := r.partitions[c.partition].records[offset]
-		if ok && r.records[i].producedAt != none && !r.finished(i, at) {
+		if ok && r.records[i].producedAt != none && !c.excepts(r.records[i]) && !r.finished(i, at) {
 			r.violate("event %d commits a mark for %v, which is not finished", at, r.id(i))
 		}
 	}

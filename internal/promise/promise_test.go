@@ -2,6 +2,7 @@ package promise_test
 
 import (
 	"errors"
+	"hash/crc32"
 	"strconv"
 	"strings"
 	"testing"
@@ -10,7 +11,8 @@ import (
 )
 
 // play makes a history from a story: steps such as "send 0 1" or "commit 2 5", on a partition whose
-// offsets 0 to 2 have key a, 3 and 4 key b, and 5 and 6 none. "owner N" changes who acts.
+// offsets 0 to 2 have key a, 3 and 4 key b, and 5 and 6 none. "owner N" changes who acts. "except 1 2 3" commits
+// marks for 2 and 3, except for key a from 1 on.
 func play(t *testing.T, rules promise.Rules, story string) *promise.History {
 	t.Helper()
 	h, p, owner := promise.New(rules), promise.Partition{Topic: "t"}, promise.Owner(1)
@@ -45,7 +47,11 @@ func play(t *testing.T, rules promise.Rules, story string) *promise.History {
 			"dead":    each(func(id promise.ID) { h.DeadLettered(owner, id) }),
 			"discard": each(func(id promise.ID) { h.Discarded(owner, id) }),
 			"found":   each(h.FoundDeadLetter), "bad": each(h.Bad), "stuck": each(h.Stuck),
-			"commit":     func() { h.Committed(p, promise.Commit{Offset: numbers[0], Marks: numbers[1:]}) },
+			"commit": func() { h.Committed(p, promise.Commit{Offset: numbers[0], Marks: numbers[1:]}) },
+			"except": func() {
+				waiting := map[uint32]int64{crc32.Checksum([]byte("a"), crc32.MakeTable(crc32.Castagnoli)): numbers[0]}
+				h.Committed(p, promise.Commit{Marks: numbers[1:], Waiting: waiting})
+			},
 			"overflow":   func() { h.Committed(p, promise.Commit{Offset: numbers[0], Partial: true}) },
 			"full":       func() { h.Full(p) },
 			"crash":      func() { h.Lost(owner) },
@@ -69,6 +75,9 @@ func TestEachCheckerFindsItsOwnViolationsAndNoOthers(t *testing.T) {
 		{name: "commit past a record in flight", story: "send 0, commit 1, ack 0", broken: promise.NothingLost},
 		{name: "commit before the dead letter", story: "send 0, fail 0, commit 1, dead 0", broken: promise.NothingLost},
 		{name: "mark for an unfinished record", story: "do 3, commit 0 3 4", broken: promise.NothingLost},
+		{name: "mark across a waiting key", story: "do 3, except 1 1 2 3"},
+		{name: "mark below where a key waits", story: "do 3, except 2 1 2 3", broken: promise.NothingLost},
+		{name: "mark across a key that is not named", story: "do 3, except 1 1 2 3 4", broken: promise.NothingLost},
 		{name: "record never delivered", story: "do 0 1 2 3 4 5, settle", broken: promise.NothingLost},
 		{name: "dead letters found later", story: "send 0, fail 0, do 1, commit 2, bad 3, do 4, found 0 3"},
 
@@ -97,6 +106,8 @@ func TestEachCheckerFindsItsOwnViolationsAndNoOthers(t *testing.T) {
 		{name: "repeat by an owner that lost the partition and got it back", story: "do 0 1, crash, do 0 1"},
 		{name: "overtaking by an owner that lost the partition", story: "do 0, crash, do 2", broken: promise.KeyOrder},
 		{name: "repeat of a marked record", story: "do 3, commit 0 3, crash, owner 2, do 3", broken: promise.NoRepeats},
+		{name: "repeat of a waiting key's record", story: "do 3, except 0 0 1 2 3, do 0, crash, owner 2, do 0"},
+		{name: "repeat beside a waiting key", story: "do 3, except 0 0 1 2 3, crash, owner 2, do 3", broken: promise.NoRepeats},
 		{name: "repeat below the commit", story: "do 0, commit 1, crash, owner 2, do 0", broken: promise.NoRepeats},
 		{name: "repeat of an unheard ack", story: "do 0, send 3, disconnect, do 0 3"},
 		{name: "repeat long after a disconnection", story: "disconnect, do 0 0", broken: promise.NoRepeats},

@@ -23,7 +23,7 @@ func checkNoRepeats(r *replay) {
 		case e.kind == delivered && !isLost[e.owner] && lastFinish[e.subject] != none:
 			rec, finish := r.records[e.subject], lastFinish[e.subject]
 			c, finisher := latest[rec.partition], r.events[finish].owner
-			if rec.offset < c.Offset || slices.Contains(c.Marks, rec.offset) {
+			if rec.offset < c.Offset || slices.Contains(c.Marks, rec.offset) && !c.excepts(rec) {
 				r.violate("event %d delivers %v again, though a commit covers it", at, r.id(e.subject))
 			} else if !isLost[finisher] && cutAt[finisher] <= finish && !c.Partial {
 				r.violate("event %d delivers %v again, though event %d finished it and nothing crashed", at, r.id(e.subject), finish)

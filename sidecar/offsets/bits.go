@@ -18,13 +18,18 @@ type bitWriter struct {
 
 func (w *bitWriter) numbers(numbers ...int64) {
 	for _, n := range numbers {
-		w.bits += numberBits(n)
-		for len(w.data)*8 < w.bits {
-			w.data = append(w.data, 0)
-		}
-		for code, at := uint64(n)+1, w.bits-1; code != 0; code, at = code>>1, at-1 {
-			w.data[at/8] |= byte(code&1) << (7 - at%8)
-		}
+		w.fixed(uint64(n)+1, numberBits(n))
+	}
+}
+
+// fixed writes code in width bits, which must be enough.
+func (w *bitWriter) fixed(code uint64, width int) {
+	w.bits += width
+	for len(w.data)*8 < w.bits {
+		w.data = append(w.data, 0)
+	}
+	for at := w.bits - 1; code != 0; code, at = code>>1, at-1 {
+		w.data[at/8] |= byte(code&1) << (7 - at%8)
 	}
 }
 
@@ -45,16 +50,20 @@ func (r *bitReader) bit() uint64 {
 	return uint64(bit)
 }
 
+func (r *bitReader) fixed(width int) (code uint64) {
+	for range width {
+		code = code<<1 | r.bit()
+	}
+	return code
+}
+
 // number reads one number, and fails if it is above most.
 func (r *bitReader) number(most int64) int64 {
 	zeros := 0
 	for r.bit() == 0 {
 		zeros++
 	}
-	code := uint64(1)
-	for range zeros {
-		code = code<<1 | r.bit()
-	}
+	code := 1<<zeros | r.fixed(zeros)
 	if r.failed || zeros > 62 || most < 0 || code-1 > uint64(most) {
 		r.failed = true
 		return 0

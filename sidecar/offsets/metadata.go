@@ -5,13 +5,15 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"math"
-	"strings"
 )
 
 // The format is described in docs/commit-metadata.md. It is stored data: change it only by adding
-// a version, and keep reading this one.
+// a version, and keep reading these.
 const (
-	prefix = "pushka1:"
+	// Version 2 is version 1 with waiting keys, and is written only when there are some.
+	version1, version2 = "pushka1:", "pushka2:"
+	prefixLength       = len(version1)
+	fingerprintBits    = 32
 
 	// DefaultLimit is the most characters of metadata that a broker accepts by default.
 	DefaultLimit = 4096
@@ -25,18 +27,39 @@ var (
 // Encode returns the metadata for a commit of s.Base, in at most limit characters. What does not fit
 // is left out, highest offsets first, so that it is repeated and never skipped.
 func (s State) Encode(limit int) string {
-	var w bitWriter
+	w, room := s.head(limit)
+	if room <= 0 {
+		return ""
+	}
+	s = s.below(s.reach(room))
+
+	w.numbers(int64(len(s.Marks)))
+	next := s.Base
+	for _, m := range s.Marks {
+		w.numbers(m.From-next, m.To-m.From-1)
+		next = m.To + 1
+	}
+	if len(s.Waiting) == 0 {
+		return seal(version1, w.data)
+	}
+	w.numbers(int64(len(s.Waiting)))
+	next = s.Base
+	for _, k := range s.Waiting {
+		w.numbers(k.From - next)
+		w.fixed(uint64(k.Fingerprint), fingerprintBits)
+		next = k.From
+	}
+	return seal(version2, w.data)
+}
+
+// head writes what comes before the marks, and returns how many bits limit leaves after it.
+func (s State) head(limit int) (w bitWriter, room int) {
 	paused := int64(0)
 	if s.Paused {
 		paused = 1
 	}
 	w.numbers(s.Base, int64(s.Topic), s.Request, paused, int64(s.Epoch)+1)
-
-	room := (encoding.DecodedLen(max(0, limit-len(prefix))) - crc32.Size) * 8
-	// Each of the two lists takes one bit when it is empty.
-	if w.bits+2 > room {
-		return ""
-	}
+	room = (encoding.DecodedLen(max(0, limit-prefixLength)) - crc32.Size) * 8
 
 	next := s.Base
 	failing := make([]int64, 0, 3*len(s.Failing))
@@ -45,16 +68,29 @@ func (s State) Encode(limit int) string {
 		next = f.Offset + 1
 	}
 	w.list(failing, 3, (room-w.bits-1)/4)
+	return w, room - w.bits
+}
 
-	next = s.Base
-	marks := make([]int64, 0, 2*len(s.Marks))
-	for _, m := range s.Marks {
-		marks = append(marks, m.From-next, m.To-m.From-1)
-		next = m.To + 1
+// reach returns the offset below which the marks and waiting keys fit in room bits.
+func (s State) reach(room int) int64 {
+	room -= numberBits(int64(len(s.Marks)))
+	if len(s.Waiting) > 0 {
+		room -= numberBits(int64(len(s.Waiting)))
 	}
-	w.list(marks, 2, room-w.bits)
-
-	return prefix + encoding.EncodeToString(binary.BigEndian.AppendUint32(w.data, crc32.Checksum(w.data, castagnoli)))
+	waiting, nextMark, nextKey := s.Waiting, s.Base, s.Base
+	for _, m := range s.Marks {
+		if room -= numberBits(m.From-nextMark) + numberBits(m.To-m.From-1); room < 0 {
+			return m.From
+		}
+		nextMark = m.To + 1
+		for ; len(waiting) > 0 && waiting[0].From < m.To; waiting = waiting[1:] {
+			if room -= numberBits(waiting[0].From-nextKey) + fingerprintBits; room < 0 {
+				return max(waiting[0].From, m.From)
+			}
+			nextKey = waiting[0].From
+		}
+	}
+	return s.end()
 }
 
 // list writes a count and that many entries of width numbers each: as many as fit in room bits.
@@ -72,17 +108,36 @@ func (w *bitWriter) list(numbers []int64, width, room int) {
 	w.numbers(numbers[:count*width]...)
 }
 
+func seal(version string, data []byte) string {
+	return version + encoding.EncodeToString(binary.BigEndian.AppendUint32(data, checksum(version, data)))
+}
+
+// unseal returns false for metadata that is foreign or damaged.
+func unseal(metadata string) (version string, data []byte, ok bool) {
+	version = metadata[:min(prefixLength, len(metadata))]
+	data, err := encoding.DecodeString(metadata[len(version):])
+	if version != version1 && version != version2 || err != nil || len(data) < crc32.Size {
+		return "", nil, false
+	}
+	data, sum := data[:len(data)-crc32.Size], data[len(data)-crc32.Size:]
+	return version, data, checksum(version, data) == binary.BigEndian.Uint32(sum)
+}
+
+// checksum takes in version 2's prefix, because its marks, read as version 1, would cover waiting records.
+func checksum(version string, data []byte) uint32 {
+	var sum uint32
+	if version != version1 {
+		sum = crc32.Checksum([]byte(version), castagnoli)
+	}
+	return crc32.Update(sum, castagnoli, data)
+}
+
 // Decode reads the metadata of a commit of base. For metadata that is foreign, damaged or written
 // for another base, it returns a State that knows only base, and false.
 func Decode(base int64, metadata string) (State, bool) {
 	bare := State{Base: base, Epoch: -1}
-	text, ours := strings.CutPrefix(metadata, prefix)
-	data, err := encoding.DecodeString(text)
-	if !ours || err != nil || len(data) < crc32.Size {
-		return bare, false
-	}
-	data, sum := data[:len(data)-crc32.Size], data[len(data)-crc32.Size:]
-	if crc32.Checksum(data, castagnoli) != binary.BigEndian.Uint32(sum) {
+	version, data, ok := unseal(metadata)
+	if !ok {
 		return bare, false
 	}
 
@@ -107,8 +162,22 @@ func Decode(base int64, metadata string) (State, bool) {
 		s.Marks = append(s.Marks, Range{from, to})
 		next = to + 1
 	}
+	if version == version2 {
+		s.Waiting = r.waitingKeys(s.Base)
+	}
 	if r.failed || s.Base != base {
 		return bare, false
 	}
 	return s, true
+}
+
+func (r *bitReader) waitingKeys(from int64) (keys []WaitingKey) {
+	seen := map[uint32]bool{}
+	for range r.number(int64(len(r.data))) {
+		from += r.number(maxNumber - from)
+		k := WaitingKey{uint32(r.fixed(fingerprintBits)), from}
+		r.failed = r.failed || seen[k.Fingerprint]
+		keys, seen[k.Fingerprint] = append(keys, k), true
+	}
+	return keys
 }

@@ -1,8 +1,6 @@
 package offsets
 
 import (
-	"encoding/binary"
-	"hash/crc32"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -24,7 +22,22 @@ func randomState(rng *rand.Rand) State {
 		next = from + 1 + rng.Int64N(spread)
 		s.Marks = append(s.Marks, Range{from, next})
 	}
+	for from := s.Base; from < s.end() && rng.IntN(1<<rng.IntN(10)) > 0; from += rng.Int64N(spread * 4) {
+		s.Waiting = append(s.Waiting, WaitingKey{uint32(len(s.Waiting)) * 0x9e3779b1, from})
+	}
 	return s
+}
+
+// saysTheSameAsFarAsItReaches reports whether part is the start of whole, with every key that its marks need.
+func saysTheSameAsFarAsItReaches(part, whole State) bool {
+	last := len(part.Marks) - 1
+	if last < 0 {
+		return true
+	}
+	unnamed := whole.Waiting[min(len(part.Waiting), len(whole.Waiting)):]
+	return isPrefix(part.Marks[:last], whole.Marks) && isPrefix(part.Waiting, whole.Waiting) &&
+		part.Marks[last].From == whole.Marks[last].From && part.end() <= whole.Marks[last].To &&
+		(len(unnamed) == 0 || unnamed[0].From >= part.end())
 }
 
 func isPrefix[T comparable](part, whole []T) bool {
@@ -44,7 +57,7 @@ func TestEncodingKeepsTheLowestOffsetsWithinAnyLimit(t *testing.T) {
 		if ok != (text != "") || (limit >= 80 && !ok) {
 			t.Fatalf("seed %d: %q under a limit of %d: decoded %v", seed, text, limit, ok)
 		}
-		if !isPrefix(got.Marks, want.Marks) || !isPrefix(got.Failing, want.Failing) {
+		if !saysTheSameAsFarAsItReaches(got, want) || !isPrefix(got.Failing, want.Failing) {
 			t.Fatalf("seed %d: the decoded lists are not a prefix of the encoded ones", seed)
 		}
 		if limit == 1<<20 && !reflect.DeepEqual(got, want) {
@@ -71,7 +84,7 @@ func TestDamagedMetadataIsIgnored(t *testing.T) {
 
 func TestForeignMetadataAndMetadataForAnotherBaseAreIgnored(t *testing.T) {
 	ours := State{Base: 7, Marks: []Range{{8, 20}}}.Encode(DefaultLimit)
-	for _, text := range []string{"", "hostname", "AQAAAYvP5Wg=", "pushka1:", "pushka2:" + ours[len(prefix):], ours} {
+	for _, text := range []string{"", "hostname", "AQAAAYvP5Wg=", "pushka1:", "pushka2:", "pushka3:" + ours[prefixLength:], ours} {
 		if got, ok := Decode(9, text); ok || !reflect.DeepEqual(got, State{Base: 9, Epoch: -1}) {
 			t.Errorf("%q was read as %+v", text, got)
 		}
@@ -94,20 +107,41 @@ func TestVersionOneKeepsOpening(t *testing.T) {
 	}
 }
 
+func TestVersionTwoKeepsOpening(t *testing.T) {
+	const stored = "pushka2:AH0gAAAAP7tvvDMpLRoAAnDh5qcwzEKgAAAAADWcWOg"
+	want := State{
+		Base: 1000, Epoch: 4, Topic: 0xfeedbeef,
+		Failing: []Failure{{1000, 3, 0}},
+		Marks:   []Range{{1001, 1007}, {1008, 41000}},
+		Waiting: []WaitingKey{{0x9a9cc331, 1000}, {0, 1020}},
+	}
+	got, ok := Decode(1000, stored)
+	if !ok || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	if got.Covers(1001, []byte("order-17")) || !got.Covers(1020, []byte("order-18")) || !got.Covers(1019, nil) || got.Covers(1020, nil) {
+		t.Error("the fingerprints name other keys than they did")
+	}
+	if got := want.Encode(DefaultLimit); got != stored {
+		t.Errorf("encoded as %s", got)
+	}
+	if got, ok := Decode(1000, version1+stored[prefixLength:]); ok {
+		t.Errorf("under the other prefix, it was read as %+v", got)
+	}
+}
+
 // The fuzzer's bytes get a valid checksum, or it would never reach the parser.
 func FuzzDecode(f *testing.F) {
 	for seed := range uint64(8) {
-		text := randomState(rand.New(rand.NewPCG(seed, 2))).Encode(200)
-		data, _ := encoding.DecodeString(text[len(prefix):])
-		f.Add(data[:len(data)-crc32.Size])
+		version, data, _ := unseal(randomState(rand.New(rand.NewPCG(seed, 2))).Encode(200))
+		f.Add(data, version == version2, uint8(seed*20))
 	}
-	f.Fuzz(func(t *testing.T, data []byte) {
+	f.Fuzz(func(t *testing.T, data []byte, withKeys bool, limit uint8) {
 		base := (&bitReader{data: data}).number(maxNumber)
 		if s, ok := Decode(base, string(data)); !ok && (s.Finished(base) || len(s.Marks) > 0) {
 			t.Fatalf("unreadable metadata marks something: %+v", s)
 		}
-		text := prefix + encoding.EncodeToString(binary.BigEndian.AppendUint32(slices.Clone(data), crc32.Checksum(data, castagnoli)))
-		s, ok := Decode(base, text)
+		s, ok := Decode(base, seal(map[bool]string{false: version1, true: version2}[withKeys], slices.Clone(data)))
 		if !ok {
 			return
 		}
@@ -118,8 +152,15 @@ func FuzzDecode(f *testing.F) {
 			}
 			last = m.To
 		}
-		if again, _ := Decode(base, s.Encode(1<<30)); !reflect.DeepEqual(again, s) {
+		if len(byFingerprint(s.Waiting)) != len(s.Waiting) {
+			t.Fatalf("a key is named twice: %+v", s)
+		}
+		if again, _ := Decode(base, s.Encode(1<<30)); !reflect.DeepEqual(again, s.below(s.end())) {
 			t.Fatalf("%+v came back as %+v", s, again)
+		}
+		text := s.Encode(int(limit))
+		if part, _ := Decode(base, text); len(text) > int(limit) || !saysTheSameAsFarAsItReaches(part, s) {
+			t.Fatalf("%+v came back from %d of %d characters as %+v", s, len(text), limit, part)
 		}
 	})
 }

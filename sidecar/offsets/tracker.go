@@ -2,12 +2,8 @@ package offsets
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 )
-
-// MaxMarks is the most ranges that a State from a Tracker has: more than any metadata can hold.
-const MaxMarks = 3 * DefaultLimit
 
 // Tracker follows one partition from a commit on. It remembers only the unfinished records, so its
 // size does not depend on how far the finished ones have run ahead. An offset that the log skips
@@ -19,33 +15,45 @@ type Tracker struct {
 	// held is ascending. Its first entry is unfinished, and at most about half of the rest are done.
 	held []entry
 	done int
+	// store is the array along which held slides, and to whose front push moves it back. Its length stays zero.
+	store []entry
 	// failing has the counts of held records.
 	failing map[int64]Failure
-	// inherited is what the last owner said about offsets that we have not reached.
+	// inherited is what the last owner said about offsets that we have not reached. Its waiting keys are
+	// in awaited, by fingerprint.
 	inherited State
+	awaited   map[uint32]int64
 	version   uint64
 }
 
 type entry struct {
 	offset, timestampMs int64
 	epoch               int32
+	fingerprint         uint32
 	done                bool
+	filtered            bool
+	// overtaken says that a later record with the same fingerprint is finished, and was not filtered. sweep
+	// brings it up to date.
+	overtaken bool
 }
 
 // NewTracker continues from a commit. epoch is the leader epoch that was committed with it, or -1.
 func NewTracker(from State, epoch int32) *Tracker {
-	return &Tracker{next: from.Base, epoch: epoch, inherited: from, failing: map[int64]Failure{}}
+	return &Tracker{next: from.Base, epoch: epoch, inherited: from, awaited: byFingerprint(from.Waiting), failing: map[int64]Failure{}}
 }
 
-// Add takes the partition's next record, whose offset must not be below Next. It returns false if an
-// earlier owner finished the record, and otherwise what earlier owners counted against it.
-func (t *Tracker) Add(offset int64, epoch int32, timestampMs int64) (Failure, bool) {
+// Add takes the partition's next record, whose offset must not be below Next, with its key as Kafka holds
+// it. It returns false if an earlier owner finished the record, and otherwise what earlier owners counted
+// against it.
+func (t *Tracker) Add(offset int64, key []byte, epoch int32, timestampMs int64) (Failure, bool) {
 	if epoch > t.inherited.Epoch {
 		// The log may have been truncated, so that these offsets now name other records.
 		t.inherited.Marks, t.inherited.Failing = nil, nil
 	}
 	t.Pass(offset)
-	finished := len(t.inherited.Marks) > 0 && t.inherited.Marks[0].From <= offset
+	e := t.push()
+	e.offset, e.timestampMs, e.epoch, e.fingerprint = offset, timestampMs, epoch, fingerprint(key)
+	finished := len(t.inherited.Marks) > 0 && t.inherited.Marks[0].From <= offset && !e.among(t.awaited)
 	var counts Failure
 	if len(t.inherited.Failing) > 0 && t.inherited.Failing[0].Offset == offset {
 		counts = t.inherited.Failing[0]
@@ -53,13 +61,27 @@ func (t *Tracker) Add(offset int64, epoch int32, timestampMs int64) (Failure, bo
 	t.Pass(offset + 1)
 	t.epoch = epoch
 	if finished {
+		// It is held for a moment like any other, because it overtakes the earlier records of its key.
+		t.Finish(offset)
 		return Failure{}, false
 	}
-	t.held = append(t.held, entry{offset: offset, timestampMs: timestampMs, epoch: epoch})
 	if counts != (Failure{}) {
 		t.failing[offset] = counts
 	}
 	return counts, true
+}
+
+// push adds a blank entry to held. A steady flow allocates nothing, and the room for a past backlog is given back.
+func (t *Tracker) push() *entry {
+	if len(t.held) == cap(t.held) {
+		wanted := 64 + min(len(t.held), 4096) + len(t.held)/4
+		if spare := cap(t.store) - len(t.held); spare < wanted/2 || spare > 8*wanted {
+			t.store = make([]entry, 0, len(t.held)+wanted)
+		}
+		t.held = append(t.store, t.held...)
+	}
+	t.held = append(t.held, entry{})
+	return &t.held[len(t.held)-1]
 }
 
 // Pass notes that the log has no further record for us below offset.
@@ -95,9 +117,38 @@ func (t *Tracker) Finish(offset int64) {
 		t.done--
 	}
 	if t.done > 1024 && t.done > len(t.held)/2 {
-		t.held = slices.DeleteFunc(t.held, func(e entry) bool { return e.done })
-		t.done = 0
+		t.sweep()
 	}
+}
+
+// Filter finishes a record that the next owner may as well get again, because it will only filter it too.
+// Such a record does not keep its key from being named as waiting.
+func (t *Tracker) Filter(offset int64) {
+	if e := t.find(offset); e != nil {
+		e.filtered = true
+		t.Finish(offset)
+	}
+}
+
+// sweep drops the finished entries, and notes on the others whether one of those overtook them.
+func (t *Tracker) sweep() {
+	// Few records finish behind an unfinished one of their key, and this table keeps most others out of the map.
+	const slots = 1 << 14
+	var unfinished [slots]bool
+	lastFinished := map[uint32]int64{}
+	kept := t.held[:0]
+	for _, e := range t.held {
+		if !e.done {
+			unfinished[e.fingerprint%slots], kept = true, append(kept, e)
+		} else if !e.filtered && unfinished[e.fingerprint%slots] {
+			lastFinished[e.fingerprint] = e.offset
+		}
+	}
+	for i := range kept {
+		e := &kept[i]
+		e.overtaken = e.overtaken || lastFinished[e.fingerprint] > e.offset
+	}
+	t.held, t.done = kept, 0
 }
 
 // Fail records the counts of an unfinished record.
@@ -149,38 +200,4 @@ func (t *Tracker) OldestTimestampMs() int64 {
 		return 0
 	}
 	return t.held[0].timestampMs
-}
-
-// State returns what to commit now. Topic, Request and Paused are carried over from the first commit.
-func (t *Tracker) State() State {
-	s := t.inherited
-	s.Base, _ = t.Base()
-	s.Marks, s.Epoch = nil, t.epoch
-	if len(t.inherited.Marks)+len(t.inherited.Failing) > 0 {
-		s.Epoch = t.inherited.Epoch
-	}
-	mark := func(from, to int64) {
-		switch last := len(s.Marks) - 1; {
-		case from >= to:
-		case last >= 0 && s.Marks[last].To == from:
-			s.Marks[last].To = to
-		case len(s.Marks) < MaxMarks:
-			s.Marks = append(s.Marks, Range{from, to})
-		}
-	}
-	from := s.Base
-	for _, e := range t.held {
-		if !e.done {
-			mark(from, e.offset)
-			from = e.offset + 1
-		}
-	}
-	mark(from, t.next)
-	for _, m := range t.inherited.Marks {
-		mark(max(m.From, t.next), m.To)
-	}
-
-	s.Failing = slices.SortedFunc(maps.Values(t.failing), func(a, b Failure) int { return cmp.Compare(a.Offset, b.Offset) })
-	s.Failing = append(s.Failing, t.inherited.Failing...)
-	return s
 }
