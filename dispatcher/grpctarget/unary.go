@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
@@ -11,25 +12,23 @@ import (
 	pushkav1 "github.com/pushka-sidecar/pushka/proto/pushka/v1"
 )
 
-var unary = &grpc.StreamDesc{}
-
-// invoke makes one call, and returns Ack if answer was given a message. It takes the steps of
-// ClientConn.Invoke one by one, to learn at no cost to a good call how far a bad one got.
+// invoke makes one call, and returns Ack if answer was given a message.
 func (c *client) invoke(ctx context.Context, method string, request *frame, answer decoder) dispatcher.Verdict {
-	call, err := c.conn.NewStream(ctx, unary, method)
-	if err != nil {
-		return c.unsent(err)
+	var got struct {
+		received
+		// server is set only if the call was given a stream.
+		server peer.Peer
 	}
-	if err = call.SendMsg(request); err == nil {
-		err = call.RecvMsg(answer)
-	}
+	err := c.conn.Invoke(ctx, method, request, answer, grpc.Peer(&got.server), grpc.Header(&got.header), grpc.Trailer(&got.trailer))
 	switch {
 	case err == nil:
 		return dispatcher.Verdict{Kind: dispatcher.Ack}
+	case got.server.Addr == nil:
+		return c.unsent(err)
 	case timedOut(ctx, err):
 		return link.Timeout
 	}
-	return c.failed(call, err, request.size)
+	return c.failed(got.received, err, request.size)
 }
 
 // single is the transport of single mode.

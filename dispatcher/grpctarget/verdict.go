@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/code"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
@@ -49,11 +49,12 @@ func describe(st *status.Status) string {
 
 // timedOut tells the end of our own time from a DEADLINE_EXCEEDED that the app got from elsewhere.
 func timedOut(ctx context.Context, err error) bool {
-	if c := status.Code(err); c != codes.DeadlineExceeded && c != codes.Canceled {
-		return false
-	}
 	deadline, ok := ctx.Deadline()
-	return ctx.Err() != nil || ok && time.Until(deadline) < deadlineSlack
+	return endedByContext(err) && (ctx.Err() != nil || ok && time.Until(deadline) < deadlineSlack)
+}
+
+func endedByContext(err error) bool {
+	return status.Code(err) == codes.DeadlineExceeded || status.Code(err) == codes.Canceled
 }
 
 // unsent returns the verdict on a call that could not be started.
@@ -62,7 +63,7 @@ func (c *client) unsent(err error) dispatcher.Verdict {
 	switch {
 	case st.Code() == codes.Internal:
 		return c.link.Misrouted(describe(st), "check that target.headers are valid gRPC metadata")
-	case st.Code() == codes.DeadlineExceeded && c.conn.GetState() == connectivity.Ready:
+	case endedByContext(err) && c.conn.GetState() == connectivity.Ready:
 		return c.link.Verdict(dispatcher.Busy, "the app is at its limit of concurrent streams")
 	}
 	fix := ""
@@ -72,15 +73,18 @@ func (c *client) unsent(err error) dispatcher.Verdict {
 	return dispatcher.Verdict{Kind: dispatcher.Unreachable, Reason: c.link.Reason(st.Message(), fix)}
 }
 
+// received is the metadata that the app sent in a call. header is nil if it sent none.
+type received struct{ header, trailer metadata.MD }
+
 // failed returns the verdict on a call with a request of size bytes that was started and ended in err.
-func (c *client) failed(call grpc.ClientStream, err error, size int) dispatcher.Verdict {
+func (c *client) failed(got received, err error, size int) dispatcher.Verdict {
 	if errors.Is(err, io.EOF) {
 		return c.link.Misrouted("the app ended the call without an answer", "answer every record before returning")
 	}
 	st := status.Convert(err)
 	// Trailers prove that the status is the app's own, whatever it quotes from its own dependencies.
-	if len(call.Trailer()) == 0 {
-		if verdict, ok := c.localFailure(call, st); ok {
+	if len(got.trailer) == 0 {
+		if verdict, ok := c.localFailure(got, st); ok {
 			return verdict
 		}
 	}
@@ -106,7 +110,7 @@ func (c *client) failed(call grpc.ClientStream, err error, size int) dispatcher.
 }
 
 // localFailure returns the verdict on a status that our side of the connection made up.
-func (c *client) localFailure(call grpc.ClientStream, st *status.Status) (dispatcher.Verdict, bool) {
+func (c *client) localFailure(got received, st *status.Status) (dispatcher.Verdict, bool) {
 	switch {
 	case strings.HasSuffix(st.Message(), answerTooLargeWords):
 		return c.link.Misrouted(describe(st), "keep an answer under 16 MiB"), true
@@ -120,7 +124,7 @@ func (c *client) localFailure(call grpc.ClientStream, st *status.Status) (dispat
 		return c.unsent(st.Err()), true
 	}
 	// After its headers, an app's own status need not come with any trailer that we can see.
-	if header, _ := call.Header(); header != nil && !mentions(st, connectionEndedWords) {
+	if got.header != nil && !mentions(st, connectionEndedWords) {
 		return dispatcher.Verdict{}, false
 	}
 	return c.link.Verdict(dispatcher.Broken, "the connection broke: "+st.Message()), true
