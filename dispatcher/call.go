@@ -11,6 +11,7 @@ type Call struct {
 	Request
 	// Stop, if the driver sets it, is called when no answer to the call can matter any more.
 	Stop func()
+	ctx  callContext
 
 	// records parallels Deliveries, with nil for each that is answered or withdrawn.
 	records []*Record

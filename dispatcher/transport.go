@@ -8,7 +8,8 @@ import (
 // Transport carries calls to the app. It is safe for concurrent use, and never retries a call that
 // the app may have answered.
 type Transport interface {
-	// Send makes one call and blocks until it is answered or ctx ends; ctx carries the timeout.
+	// Send makes one call and blocks until it is answered or ctx ends; ctx carries the timeout, and need
+	// not end once Send has returned.
 	//
 	// A transport whose answers come one by one, whatever call they belong to, gives them to answers
 	// and blocks until its connection breaks or ctx ends, which it does once every record of the call

@@ -54,11 +54,12 @@ func (d *Dispatcher) rouse() {
 }
 
 func (d *Dispatcher) work() {
-	parked := make(chan struct{}, 1)
+	parked, watch := make(chan struct{}, 1), newStopwatch(&d.mu)
+	defer watch.timer.Stop()
 	for {
 		d.mu.Lock()
 		d.roused = false
-		d.makeCalls()
+		d.makeCalls(watch)
 		if d.closed || len(d.idle) == mostIdle {
 			d.mu.Unlock()
 			return
@@ -70,15 +71,14 @@ func (d *Dispatcher) work() {
 }
 
 // makeCalls makes calls until the scheduler has none. It needs the lock, and lets go of it for each call.
-func (d *Dispatcher) makeCalls() {
+func (d *Dispatcher) makeCalls(watch *stopwatch) {
 	for now := time.Now(); ; {
 		call := d.sched.Next(now)
 		if call == nil {
 			d.react()
 			return
 		}
-		ctx, stop := context.WithDeadline(context.Background(), now.Add(d.policy.Timeout))
-		call.Stop = stop
+		ctx := watch.begin(call, now.Add(d.policy.Timeout))
 		d.rouseIfNeeded()
 		d.react()
 		d.mu.Unlock()
@@ -88,13 +88,13 @@ func (d *Dispatcher) makeCalls() {
 			endSpan = d.Tracer.StartCall(d.policy.Name, &call.Request)
 		}
 		reply := d.Transport.Send(ctx, &call.Request, d)
-		stop()
 		if endSpan != nil {
 			endSpan(d.traced(call, reply))
 		}
 
 		d.mu.Lock()
 		now = time.Now()
+		watch.end()
 		d.sched.End(now, call, reply)
 	}
 }
