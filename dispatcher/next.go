@@ -7,6 +7,13 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/config"
 )
 
+// A backlog comes in chunks that are smaller than a batch. So once a chunk has made this many records
+// ready, a batch waits this long for the next ones, even with no max_wait.
+const (
+	floodRecords = 32
+	floodWait    = 2 * time.Millisecond
+)
+
 // Next returns the next call to make, or nil if none may be made now. The driver must End it.
 func (s *Scheduler) Next(now time.Time) *Call {
 	s.tick(now)
@@ -73,7 +80,7 @@ func (s *Scheduler) draw() *Call {
 	// With no slot free, every record in flight has failed before. Those may hang until they time out,
 	// so one fresh call goes beside them.
 	room := s.room(max(free, 1))
-	if s.policy.Mode == config.ModeBatch && s.policy.Batch.MaxWait > 0 && !s.batchIsDue(room) {
+	if s.policy.Mode == config.ModeBatch && !s.batchIsDue(room) {
 		return nil
 	}
 	return s.fill(&s.fresh, room)
@@ -94,7 +101,7 @@ func (s *Scheduler) batchIsDue(room int) bool {
 	if s.policy.runs() {
 		available += s.waiting
 	}
-	s.batchDue = min(s.batchDue, s.now+s.policy.Batch.MaxWait)
+	s.batchDue = min(s.batchDue, max(s.now+s.policy.Batch.MaxWait, s.floodUntil))
 	if available < room && !s.due(s.batchDue) {
 		return false
 	}

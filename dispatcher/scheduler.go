@@ -44,11 +44,13 @@ type Scheduler struct {
 	flight flight
 	// batchDue is when the batch that is filling must leave.
 	batchDue time.Duration
-	limit    limiter
-	guard    guard
-	rate     bucket
-	hot      sketch
-	stats    Stats
+	// Until floodUntil, more ready records are likely to be on their way.
+	floodUntil time.Duration
+	limit      limiter
+	guard      guard
+	rate       bucket
+	hot        sketch
+	stats      Stats
 
 	// verdicts is End's scratch space. stepAck is the highest id acked by the event at hand, which shows
 	// that the failures before it in the same answer are no outage.
@@ -122,6 +124,7 @@ func (s *Scheduler) Add(now time.Time, p *Partition, records []*Record) {
 		return
 	}
 	s.tick(now)
+	before := len(s.fresh)
 	for _, r := range records {
 		s.seq++
 		r.part, r.seq = p, s.seq
@@ -138,6 +141,9 @@ func (s *Scheduler) Add(now time.Time, p *Partition, records []*Record) {
 			s.supersede(r)
 		}
 		s.join(r)
+	}
+	if len(s.fresh)-before >= floodRecords {
+		s.floodUntil = s.now + floodWait
 	}
 }
 
