@@ -58,7 +58,7 @@ func (t *batcher) Send(ctx context.Context, req *dispatcher.Request, _ dispatche
 
 func (t *batcher) encode(deliveries []dispatcher.Delivery) *exchange {
 	x := t.begin(fasthttp.MethodPost, t.link.Path)
-	x.head.SetContentType(jsonType)
+	x.head.add(contentType, jsonType)
 	b := x.scratch[:0]
 	b = append(b, t.opening...)
 	for i := range deliveries {

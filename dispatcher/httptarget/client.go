@@ -15,6 +15,8 @@ import (
 )
 
 const (
+	contentType = "Content-Type"
+
 	jsonType  = "application/json"
 	bytesType = "application/octet-stream"
 )
@@ -42,13 +44,7 @@ func New(sub *config.Subscription) (dispatcher.Transport, error) {
 // begin returns an exchange whose request has what every request has. The caller releases it.
 func (c *client) begin(method, path string) *exchange {
 	x := newExchange()
-	x.head.SetMethod(method)
-	x.head.SetRequestURI(path)
-	x.head.SetHost(c.link.Host)
-	x.head.SetUserAgent("pushka")
-	for _, h := range c.link.Credentials().Headers {
-		x.head.Set(h.Name, h.Value)
-	}
+	x.head.begin(method, path, c.link.Host, c.link.Credentials().Headers)
 	return x
 }
 
@@ -84,7 +80,7 @@ func (c *client) Notify(ctx context.Context, change dispatcher.Rebalance) error 
 	}
 	x := c.begin(fasthttp.MethodPost, path)
 	defer x.release()
-	x.head.SetContentType(jsonType)
+	x.head.add(contentType, jsonType)
 	x.body = body
 	if problem := c.aside(ctx, x); problem != "" {
 		return fmt.Errorf("POST to target.on_rebalance of %s: %s", c.link.Name, problem)

@@ -20,37 +20,16 @@ type conn struct {
 	idleSince time.Time
 	// interrupt makes reads and writes fail from now on. It is made once, not for every call.
 	interrupt func()
-
-	// These belong to writeAndWait. raw is nil under TLS.
-	raw      syscall.RawConn
-	step     func(uintptr) bool
-	request  []byte
-	written  int
-	writeErr error
+	// plain is nil under TLS.
+	plain *plainSocket
 }
 
-// writeAndWait writes a request and, where it can, waits for the answer to begin. A read straight after
-// the write would find nothing yet, and cost a system call. The write happens inside the wait, because a
-// wait forgets what arrived before it began.
-func (c *conn) writeAndWait(request []byte) (int, error) {
-	if c.raw == nil {
+// writeSmall writes a request that the socket's buffer can take.
+func (c *conn) writeSmall(request []byte) (int, error) {
+	if c.plain == nil {
 		return c.Write(request)
 	}
-	c.request, c.written, c.writeErr = request, 0, nil
-	// If the wait fails, so does the read that follows, and with the same cause.
-	if err := c.raw.Read(c.step); c.request != nil {
-		return 0, err
-	}
-	return c.written, c.writeErr
-}
-
-func (c *conn) writeOnce(uintptr) (done bool) {
-	if c.request == nil {
-		return true
-	}
-	c.written, c.writeErr = c.Write(c.request)
-	c.request = nil
-	return c.writeErr != nil
+	return c.plain.writeAndWait(request)
 }
 
 // drop closes the socket itself, for TLS would first wait to say goodbye.
@@ -97,7 +76,7 @@ func (c *conn) quiet() bool {
 	}
 	var readErr error
 	err = raw.Read(func(fd uintptr) bool {
-		_, readErr = syscall.Read(int(fd), make([]byte, 1)) //nolint:gosec // A descriptor fits in an int.
+		_, readErr = readNow(fd, make([]byte, 1))
 		return true
 	})
 	return err == nil && errors.Is(readErr, syscall.EAGAIN)

@@ -41,7 +41,7 @@ const (
 
 // exchange is one request and its answer. Exchanges are pooled for the sake of their buffers.
 type exchange struct {
-	head fasthttp.RequestHeader
+	head head
 	body []byte
 	// limit bounds the body of a 2xx answer.
 	limit int
@@ -51,7 +51,7 @@ type exchange struct {
 	answer     []byte
 	overflowed bool
 
-	wire, scratch []byte
+	scratch []byte
 	// mediaType is the last content type found valid, which the next record most likely has too.
 	mediaType []byte
 }
@@ -60,8 +60,6 @@ var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
 func newExchange() *exchange {
 	x := exchanges.Get().(*exchange)
-	x.head.Reset()
-	x.head.DisableNormalizing()
 	x.limit = maxWords
 	return x
 }
@@ -79,10 +77,6 @@ func (x *exchange) over(ctx context.Context, c *conn, p *pool) (progress, error)
 	if watch := c.watchAdmission(); watch != nil {
 		defer watch.Stop()
 	}
-	if x.head.IsPost() {
-		x.head.SetContentLength(len(x.body))
-	}
-	x.wire = x.head.AppendBytes(x.wire[:0])
 	transfer := x.transferSmall
 	if len(x.body) > smallBody {
 		transfer = x.transferLarge
@@ -108,8 +102,9 @@ func (x *exchange) leavesOpen() bool {
 
 // transferSmall reads even after a failed write, for the app may have answered and then hung up.
 func (x *exchange) transferSmall(c *conn) (got progress, writeErr, err error) {
-	x.wire = append(x.wire, x.body...)
-	written, writeErr := c.writeAndWait(x.wire)
+	wire := append(x.head, x.body...) //nolint:gocritic // The head keeps its length, and the room.
+	x.head = wire[:len(x.head)]
+	written, writeErr := c.writeSmall(wire)
 	if written == 0 {
 		return unwritten, writeErr, writeErr
 	}
@@ -121,7 +116,7 @@ func (x *exchange) transferSmall(c *conn) (got progress, writeErr, err error) {
 func (x *exchange) transferLarge(c *conn) (got progress, writeErr, err error) {
 	var written int64
 	var writing sync.WaitGroup
-	writing.Go(func() { written, writeErr = (&net.Buffers{x.wire, x.body}).WriteTo(c.Conn) })
+	writing.Go(func() { written, writeErr = (&net.Buffers{x.head, x.body}).WriteTo(c.Conn) })
 	got, err = x.read(c.reader)
 	_ = c.SetWriteDeadline(longAgo)
 	writing.Wait()

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/pushka-sidecar/pushka/dispatcher/internal/link"
@@ -37,18 +36,16 @@ func (p *pool) dial(ctx context.Context) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{
-		Conn:      socket,
-		reader:    bufio.NewReaderSize(socket, maxAnswerHead),
-		interrupt: func() { _ = socket.SetDeadline(longAgo) },
-	}
-	if plain, ok := socket.(syscall.Conn); ok {
-		c.step = c.writeOnce
-		if c.raw, err = plain.SyscallConn(); err != nil {
+	c := &conn{Conn: socket, interrupt: func() { _ = socket.SetDeadline(longAgo) }}
+	source := socket
+	if p.link.TLSConfig == nil {
+		if c.plain, err = newPlainSocket(socket); err != nil {
 			c.drop()
 			return nil, err
 		}
+		source = c.plain
 	}
+	c.reader = bufio.NewReaderSize(source, maxAnswerHead)
 	return c, nil
 }
 

@@ -59,14 +59,14 @@ func (s *single) encode(d *dispatcher.Delivery) *exchange {
 	x := s.begin(fasthttp.MethodPost, s.link.Path)
 	x.body, _ = d.AppValue()
 	s.setContentType(x, d.Record)
-	x.head.Add(httpwire.Subscription, s.name)
-	x.head.Add(httpwire.Topic, d.Topic)
-	x.addNumber(httpwire.Partition, int64(d.Partition))
-	x.addNumber(httpwire.Offset, d.Offset)
-	x.addNumber(httpwire.Timestamp, d.TimestampMs)
-	x.addNumber(httpwire.Attempt, int64(d.Attempt))
+	x.head.add(httpwire.Subscription, s.name)
+	x.add(httpwire.Topic, httpwire.AppendEscaped(x.scratch[:0], d.Topic))
+	x.head.addNumber(httpwire.Partition, int64(d.Partition))
+	x.head.addNumber(httpwire.Offset, d.Offset)
+	x.head.addNumber(httpwire.Timestamp, d.TimestampMs)
+	x.head.addNumber(httpwire.Attempt, int64(d.Attempt))
 	if x.body == nil {
-		x.head.Add(httpwire.Tombstone, "true")
+		x.head.add(httpwire.Tombstone, "true")
 	}
 	key, _ := d.AppKey()
 	key, headers, truncated := fit(key, d.Headers)
@@ -78,12 +78,12 @@ func (s *single) encode(d *dispatcher.Delivery) *exchange {
 		x.add(httpwire.Headers, httpwire.AppendHeaders(x.scratch[:0], headers))
 	}
 	if truncated {
-		x.head.Add(httpwire.Truncated, "true")
+		x.head.add(httpwire.Truncated, "true")
 	}
 	if d.Trace != nil {
-		x.head.Add(traceheader.Parent, d.Trace.Parent)
+		x.head.add(traceheader.Parent, d.Trace.Parent)
 		if d.Trace.State != "" {
-			x.head.Add(traceheader.State, d.Trace.State)
+			x.head.add(traceheader.State, d.Trace.State)
 		}
 	}
 	if s.cloudEvents {
@@ -95,19 +95,15 @@ func (s *single) encode(d *dispatcher.Delivery) *exchange {
 // add adds a header whose value was built in x.scratch.
 func (x *exchange) add(name string, value []byte) {
 	x.scratch = value
-	x.head.AddBytesV(name, value)
-}
-
-func (x *exchange) addNumber(name string, n int64) {
-	x.add(name, strconv.AppendInt(x.scratch[:0], n, 10))
+	x.head.addBytes(name, value)
 }
 
 // addCloudEvent adds the binary-mode attributes. Source and id together name the record, so a
 // redelivery is the same event.
 func (x *exchange) addCloudEvent(r *dispatcher.Record) {
-	x.head.Add("Ce-Specversion", "1.0")
-	x.head.Add("Ce-Type", "pushka.record")
-	x.add("Ce-Source", append(append(x.scratch[:0], "/topics/"...), r.Topic...))
+	x.head.add("Ce-Specversion", "1.0")
+	x.head.add("Ce-Type", "pushka.record")
+	x.add("Ce-Source", httpwire.AppendEscaped(append(x.scratch[:0], "/topics/"...), r.Topic))
 	partition := strconv.AppendInt(x.scratch[:0], int64(r.Partition), 10)
 	x.add("Ce-Id", strconv.AppendInt(append(partition, '-'), r.Offset, 10))
 	// RFC 3339 has no later year, and SDKs refuse an event whose time they cannot parse.
@@ -120,13 +116,13 @@ func (s *single) setContentType(x *exchange, r *dispatcher.Record) {
 	value, decoded := r.AppValue()
 	switch {
 	case s.sub.Target.ContentType != "":
-		x.head.SetContentType(s.sub.Target.ContentType)
+		x.head.add(contentType, s.sub.Target.ContentType)
 	case !decoded && x.findMediaType(r.Headers): // The record's own type describes its bytes before decoding.
-		x.head.SetContentTypeBytes(x.mediaType)
+		x.head.addBytes(contentType, x.mediaType)
 	case decoded || isJSON(value):
-		x.head.SetContentType(jsonType)
+		x.head.add(contentType, jsonType)
 	default:
-		x.head.SetContentType(bytesType)
+		x.head.add(contentType, bytesType)
 	}
 }
 

@@ -35,6 +35,7 @@ func (c *client) call(ctx context.Context, x *exchange) dispatcher.Verdict {
 
 // roundTrip reports whether x got an answer, and returns the verdict if not.
 func (c *client) roundTrip(ctx context.Context, x *exchange) (dispatcher.Verdict, bool) {
+	x.head.end(len(x.body))
 	// The app may have closed a reused connection as idle just as we wrote to it, or crashed on the call.
 	// Only a fresh connection can tell.
 	var suspect error

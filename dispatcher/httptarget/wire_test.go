@@ -70,9 +70,7 @@ func BenchmarkEncodeSingle(b *testing.B) {
 	transport := offline[*single](b, config.ModeSingle)
 	b.ReportAllocs()
 	for b.Loop() {
-		x := transport.encode(&sample)
-		x.wire = x.head.AppendBytes(x.wire[:0])
-		x.release()
+		transport.encode(&sample).release()
 	}
 }
 
