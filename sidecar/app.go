@@ -54,7 +54,7 @@ func (w *appWatch) run(ctx context.Context) {
 		if err != nil {
 			pause = checkDownEvery
 		}
-		sleep.For(ctx, pause)
+		sleep.Beat(ctx, pause)
 	}
 }
 

@@ -123,9 +123,9 @@ func (s *subscription) awaitTopics(ctx context.Context) ([]kafkaclient.Topic, er
 	return nil, nil
 }
 
-// every calls work again and again, with a pause before each call, until ctx ends.
-func every(ctx context.Context, pause time.Duration, work func(context.Context)) {
-	for sleep.For(ctx, pause) {
+// every calls work once a period, or as often as it can, until ctx ends.
+func every(ctx context.Context, period time.Duration, work func(context.Context)) {
+	for sleep.Beat(ctx, period) {
 		work(ctx)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/sleep"
 	"github.com/pushka-sidecar/pushka/internal/status"
 )
 
@@ -77,15 +78,8 @@ func (a *api) handler(publishHTTP, publishGRPC http.Handler) http.Handler {
 
 // watch feeds the monitor until ctx ends.
 func (a *api) watch(ctx context.Context) {
-	ticker := time.NewTicker(status.SampleEvery)
-	defer ticker.Stop()
-	for {
+	for running := true; running; running = sleep.Beat(ctx, status.SampleEvery) {
 		a.monitor.Add(time.Now(), a.sidecar.Status())
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
 	}
 }
 

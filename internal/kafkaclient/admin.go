@@ -43,16 +43,22 @@ func (c *Cluster) openAdmin(spend func()) (*kafka.AdminClient, upkeep, error) {
 	tuning := slices.Concat(consumerOnly, producerOnly, []string{"message.max.bytes", "receive.message.max.bytes"})
 	properties := layered(tuning, nil, c.properties, required)
 	properties["group.id"], properties["enable.auto.commit"] = *group, false
+	onError := func(kafka.Error) {}
+	if c.reached.Load() && text(properties, "debug") == "" {
+		// A client's log is polled ten times a second, for as long as the sidecar lives. It helps to find what
+		// is wrong with a first connection; of later failures the client's errors say enough.
+		properties[logsEnabled], properties["log_level"], onError = false, 0, c.journal.heard
+	}
 	consumer, err := c.newConsumer(properties)
 	if err != nil {
 		return nil, upkeep{}, err
 	}
 	admin, _ := kafka.NewAdminClientFromConsumer(consumer.Consumer) // fails only for a closed one
-	return admin, upkeep{stale: consumer.stale, abort: func() {}, serve: consumer.idle}, nil
+	return admin, upkeep{stale: consumer.stale, abort: func() {}, serve: func(unused <-chan struct{}) { consumer.idle(unused, onError) }}, nil
 }
 
-// idle discards events, which are errors that the journal has too, and closes the consumer once unused is closed.
-func (c *Consumer) idle(unused <-chan struct{}) {
+// idle serves the events of a consumer that never subscribes, and closes it once unused is closed.
+func (c *Consumer) idle(unused <-chan struct{}, onError func(kafka.Error)) {
 	defer c.Close()
 	for tick := time.Tick(time.Second); ; {
 		select {
@@ -60,8 +66,10 @@ func (c *Consumer) idle(unused <-chan struct{}) {
 			return
 		case <-tick:
 		}
-		for event := c.Poll(0); event != nil; {
-			event = c.Poll(0)
+		for event := c.Poll(0); event != nil; event = c.Poll(0) {
+			if e, ok := event.(kafka.Error); ok {
+				onError(e)
+			}
 		}
 	}
 }

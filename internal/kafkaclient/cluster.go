@@ -18,6 +18,8 @@ import (
 // closeTimeout bounds every Close, since librdkafka's own has no limit.
 const closeTimeout = 3 * time.Second
 
+const logsEnabled = "go.logs.channel.enable"
+
 // Cluster makes the clients for one Kafka cluster. It is safe for concurrent use.
 type Cluster struct {
 	brokers    string
@@ -74,8 +76,9 @@ func (c *Cluster) Log() *slog.Logger { return c.log }
 // The channel is closed when those credentials are out of date.
 func (c *Cluster) connect(properties kafka.ConfigMap) (stale <-chan struct{}) {
 	properties["bootstrap.servers"] = c.brokers
-	properties["go.logs.channel.enable"] = true
-	properties["go.logs.channel"] = c.journal.events
+	if _, decided := properties[logsEnabled]; !decided {
+		properties[logsEnabled], properties["go.logs.channel"] = true, c.journal.events
+	}
 	return c.keyring.apply(properties)
 }
 

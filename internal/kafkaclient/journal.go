@@ -74,6 +74,13 @@ func (j *journal) record(e kafka.LogEvent) {
 	}
 }
 
+// heard takes an error from a client that keeps no log.
+func (j *journal) heard(e kafka.Error) {
+	if IsConnection(e) && e.Code() != kafka.ErrAllBrokersDown {
+		j.failed(diagnose(e.Error()), e.Error())
+	}
+}
+
 // isHangUp reports whether a working connection was closed, as brokers do with idle ones.
 func isHangUp(message string) bool {
 	return strings.Contains(message, "in state UP") && diagnose(message) == unreachable

@@ -1,4 +1,4 @@
-// Package sleep owns the pause that ends with its context.
+// Package sleep owns the pauses that end with their context.
 package sleep
 
 import (
@@ -14,4 +14,13 @@ func For(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// epoch is where every beat counts from.
+var epoch = time.Now()
+
+// Beat waits for the next multiple of period since the process began, and reports false if ctx ends first.
+// Loops that keep to it wake together, and waking up is most of what an idle process does.
+func Beat(ctx context.Context, period time.Duration) bool {
+	return For(ctx, period-time.Since(epoch)%period)
 }
