@@ -90,7 +90,7 @@ func (r *Record) Footprint() int64 {
 		return int64(r.footprint)
 	}
 	// The Record, its lane with a map slot, and its entries in a queue and the offset tracker.
-	const perRecord, perHeader, perPlan = 336, 48, 144
+	const perRecord, perHeader, perPlan = 344, 48, 144
 	n := perRecord + len(r.Key) + len(r.Value)
 	for _, h := range r.Headers {
 		n += perHeader + len(h.Key) + len(h.Value)

@@ -52,6 +52,7 @@ func (e usageError) Unwrap() error { return e.error }
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func main() {
+	dropPointerChecks()
 	if err := execute(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "pushka:", inert(err.Error()))
 		if errors.As(err, new(usageError)) {
