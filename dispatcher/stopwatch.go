@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -14,6 +15,7 @@ type stopwatch struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	stop   func()
+	onEnd  atomic.Pointer[func()]
 	// deadline is the current call's, or zero between calls. While armed, the timer fires no later.
 	deadline time.Time
 	timer    *time.Timer
@@ -22,7 +24,7 @@ type stopwatch struct {
 
 func newStopwatch(mu *sync.Mutex) *stopwatch {
 	w := &stopwatch{mu: mu}
-	w.stop = func() { w.cancel(context.Canceled) }
+	w.stop = func() { w.interrupt(context.Canceled) }
 	w.timer = time.AfterFunc(never, w.check)
 	return w
 }
@@ -36,7 +38,7 @@ func (w *stopwatch) begin(c *Call, deadline time.Time) context.Context {
 		w.armed = true
 		w.timer.Reset(time.Until(deadline))
 	}
-	c.Stop, c.ctx = w.stop, callContext{w.ctx, deadline}
+	c.Stop, c.ctx = w.stop, callContext{w.ctx, deadline, &w.onEnd}
 	return &c.ctx
 }
 
@@ -50,7 +52,18 @@ func (w *stopwatch) check() {
 	case w.armed:
 		w.timer.Reset(left)
 	case !w.deadline.IsZero():
-		w.cancel(context.DeadlineExceeded)
+		w.interrupt(context.DeadlineExceeded)
+	}
+}
+
+func (w *stopwatch) interrupt(cause error) {
+	w.cancel(cause)
+	runOnce(&w.onEnd)
+}
+
+func runOnce(slot *atomic.Pointer[func()]) {
+	if f := slot.Swap(nil); f != nil {
+		(*f)()
 	}
 }
 
@@ -59,6 +72,7 @@ func (w *stopwatch) check() {
 type callContext struct {
 	context.Context
 	deadline time.Time
+	onEnd    *atomic.Pointer[func()]
 }
 
 func (c *callContext) Deadline() (time.Time, bool) { return c.deadline, true }
@@ -68,4 +82,31 @@ func (c *callContext) Err() error {
 		return nil
 	}
 	return context.Cause(c.Context)
+}
+
+// OnEnd is context.AfterFunc, at no cost for the context that Send was given. f must not block, and a
+// call may have only one at a time.
+func OnEnd(ctx context.Context, f *func()) Hook {
+	call, ok := ctx.(*callContext)
+	if !ok {
+		return Hook{stop: context.AfterFunc(ctx, *f)}
+	}
+	if call.onEnd.Store(f); call.Err() != nil {
+		runOnce(call.onEnd)
+	}
+	return Hook{slot: call.onEnd}
+}
+
+// Hook is a function that waits for a context to end.
+type Hook struct {
+	slot *atomic.Pointer[func()]
+	stop func() bool
+}
+
+// Stop reports whether it kept the function from being run.
+func (h Hook) Stop() bool {
+	if h.slot == nil {
+		return h.stop()
+	}
+	return h.slot.Swap(nil) != nil
 }

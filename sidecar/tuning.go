@@ -46,7 +46,7 @@ func tuneRuntime(buffer int64) {
 		runtime.GOMAXPROCS(leastProcessors)
 	}
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(600)
+		debug.SetGCPercent(500)
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(buffer*3/2 + 32<<20)

@@ -137,8 +137,7 @@ func (s *stream) judgeEnd(call grpc.ClientStream, err error) dispatcher.Verdict 
 		}
 		return s.link.Verdict(dispatcher.Broken, "the app ended the stream with records unanswered")
 	}
-	header, _ := call.Header() // Its error is err.
-	verdict := s.failed(received{header, call.Trailer()}, err, int(s.largest.Load()))
+	verdict := s.failed(call.Trailer(), err, int(s.largest.Load()))
 	if verdict.Kind == dispatcher.Retry || verdict.Kind == dispatcher.Reject ||
 		verdict.Kind == dispatcher.Misrouted && s.heard.Load() > 0 {
 		return s.link.Verdict(dispatcher.Broken, "the stream ended: "+verdict.Reason)

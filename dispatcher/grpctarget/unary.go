@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/protobuf/proto"
 
@@ -15,11 +16,11 @@ import (
 // invoke makes one call, and returns Ack if answer was given a message.
 func (c *client) invoke(ctx context.Context, method string, request *frame, answer decoder) dispatcher.Verdict {
 	var got struct {
-		received
+		trailer metadata.MD
 		// server is set only if the call was given a stream.
 		server peer.Peer
 	}
-	err := c.conn.Invoke(ctx, method, request, answer, grpc.Peer(&got.server), grpc.Header(&got.header), grpc.Trailer(&got.trailer))
+	err := c.conn.Invoke(ctx, method, request, answer, grpc.Peer(&got.server), grpc.Trailer(&got.trailer))
 	switch {
 	case err == nil:
 		return dispatcher.Verdict{Kind: dispatcher.Ack}
@@ -28,7 +29,7 @@ func (c *client) invoke(ctx context.Context, method string, request *frame, answ
 	case timedOut(ctx, err):
 		return link.Timeout
 	}
-	return c.failed(got.received, err, request.size)
+	return c.failed(got.trailer, err, request.size)
 }
 
 // single is the transport of single mode.

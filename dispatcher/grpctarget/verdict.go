@@ -26,7 +26,7 @@ var (
 	// What grpc-go says of a call that it could not place, or that the server turned away unread.
 	neverReadWords = []string{"Error while dialing", "handshake failed", "server preface", "is draining", "REFUSED_STREAM"}
 	// What it says when a connection ends under a call.
-	connectionEndedWords = []string{"error reading from server", "closing transport due to", "connection error: desc"}
+	connectionEndedWords = []string{"error reading from server", "closing transport due to", "connection error: desc", "transport is closing"}
 	// What it says of an answer that is not one gRPC message.
 	notGRPCWords = []string{"unexpected HTTP status code", "malformed header", "cardinality violation", "Decompressor is not installed"}
 	// What servers say of a request over their limit: Go, C-core and grpc-js; Java; .NET.
@@ -73,18 +73,15 @@ func (c *client) unsent(err error) dispatcher.Verdict {
 	return dispatcher.Verdict{Kind: dispatcher.Unreachable, Reason: c.link.Reason(st.Message(), fix)}
 }
 
-// received is the metadata that the app sent in a call. header is nil if it sent none.
-type received struct{ header, trailer metadata.MD }
-
 // failed returns the verdict on a call with a request of size bytes that was started and ended in err.
-func (c *client) failed(got received, err error, size int) dispatcher.Verdict {
+func (c *client) failed(trailer metadata.MD, err error, size int) dispatcher.Verdict {
 	if errors.Is(err, io.EOF) {
 		return c.link.Misrouted("the app ended the call without an answer", "answer every record before returning")
 	}
 	st := status.Convert(err)
 	// Trailers prove that the status is the app's own, whatever it quotes from its own dependencies.
-	if len(got.trailer) == 0 {
-		if verdict, ok := c.localFailure(got, st); ok {
+	if len(trailer) == 0 {
+		if verdict, ok := c.localFailure(st); ok {
 			return verdict
 		}
 	}
@@ -110,7 +107,7 @@ func (c *client) failed(got received, err error, size int) dispatcher.Verdict {
 }
 
 // localFailure returns the verdict on a status that our side of the connection made up.
-func (c *client) localFailure(got received, st *status.Status) (dispatcher.Verdict, bool) {
+func (c *client) localFailure(st *status.Status) (dispatcher.Verdict, bool) {
 	switch {
 	case strings.HasSuffix(st.Message(), answerTooLargeWords):
 		return c.link.Misrouted(describe(st), "keep an answer under 16 MiB"), true
@@ -122,12 +119,11 @@ func (c *client) localFailure(got received, st *status.Status) (dispatcher.Verdi
 		return c.link.Verdict(dispatcher.Busy, "the app shut down before it answered"), true
 	case mentions(st, neverReadWords):
 		return c.unsent(st.Err()), true
+	case mentions(st, connectionEndedWords):
+		return c.link.Verdict(dispatcher.Broken, "the connection broke: "+st.Message()), true
 	}
 	// After its headers, an app's own status need not come with any trailer that we can see.
-	if got.header != nil && !mentions(st, connectionEndedWords) {
-		return dispatcher.Verdict{}, false
-	}
-	return c.link.Verdict(dispatcher.Broken, "the connection broke: "+st.Message()), true
+	return dispatcher.Verdict{}, false
 }
 
 func (c *client) garbled(err error) dispatcher.Verdict {

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/pushka-sidecar/pushka/dispatcher"
 )
 
 const (
@@ -73,7 +75,7 @@ func (x *exchange) succeeded() bool { return x.response.StatusCode()/100 == 2 }
 
 // over runs the exchange on c, and then gives c to p or drops it. The error is nil only with answered.
 func (x *exchange) over(ctx context.Context, c *conn, p *pool) (progress, error) {
-	stop := context.AfterFunc(ctx, c.interrupt)
+	interruption := dispatcher.OnEnd(ctx, &c.interrupt)
 	if watch := c.watchAdmission(); watch != nil {
 		defer watch.Stop()
 	}
@@ -85,7 +87,7 @@ func (x *exchange) over(ctx context.Context, c *conn, p *pool) (progress, error)
 	if got == unanswered && errors.Is(err, os.ErrDeadlineExceeded) && c.unadmitted() {
 		got = unadmitted
 	}
-	switch uninterrupted := stop(); {
+	switch uninterrupted := interruption.Stop(); {
 	case err != nil:
 		c.abort()
 	case uninterrupted && writeErr == nil && x.leavesOpen() && c.reader.Buffered() == 0:
