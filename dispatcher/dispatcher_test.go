@@ -114,6 +114,39 @@ func TestADrainThatRunsOutOfTimeCancelsItsCalls(t *testing.T) {
 	})
 }
 
+// A worker keeps its context and timer between calls, and none of that may show.
+func TestEachCallGetsItsWholeTimeoutAndNoMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		timeout := defaults(config.ModeSingle).Timeout
+		hangs := 0
+		r := &rig{send: func(ctx context.Context, req *dispatcher.Request) dispatcher.Reply {
+			began, ended := time.Now(), make(chan struct{})
+			end := func() { close(ended) }
+			hook := dispatcher.OnEnd(ctx, &end)
+			if deadline, _ := ctx.Deadline(); deadline.Sub(began) != timeout || ctx.Err() != nil {
+				t.Errorf("a call begins with %v left and %v", deadline.Sub(began), ctx.Err())
+			}
+			if d := req.Deliveries[0]; d.Offset%2 == 0 || d.Attempt > 1 {
+				if time.Sleep(timeout * 2 / 3); !hook.Stop() {
+					t.Error("a call was ended early")
+				}
+				return dispatcher.Reply{Rest: verdict(dispatcher.Ack)}
+			}
+			<-ended
+			<-ctx.Done()
+			if hangs++; time.Since(began) != timeout || !errors.Is(ctx.Err(), context.DeadlineExceeded) || hook.Stop() {
+				t.Errorf("a call that hung ended after %v with %v", time.Since(began), ctx.Err())
+			}
+			return dispatcher.Reply{Rest: verdict(dispatcher.Timeout)}
+		}}
+		r.start(t, config.ModeSingle, "a", "a", "a", "a", "a")
+		time.Sleep(time.Hour)
+		if r.want(t, 0, 1, 2, 3, 4); hangs != 2 {
+			t.Errorf("%d calls hung", hangs)
+		}
+	})
+}
+
 func TestAKeyWaitsUntilItsDeadLetterIsConfirmed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		works := time.Now().Add(time.Hour)

@@ -138,6 +138,31 @@ func TestABatchWaitsForMoreOnlyUpToMaxWait(t *testing.T) {
 	}
 }
 
+func TestABacklogsChunksFillWholeBatchesAndALoneRecordDoesNotWait(t *testing.T) {
+	policy := defaults(config.ModeBatch)
+	w := newWorld(t, 1, policy, 1, 0)
+	w.app.latency = func(*stored) time.Duration { return 50 * time.Microsecond }
+	w.solo()
+	w.fill(20_000, 20_000)
+	w.fetchAll()
+	w.run(time.Second)
+	for _, c := range []struct{ chunks, records, calls int }{{10, 100, 2}, {10, 1, 10}} {
+		w.calls = nil
+		for range c.chunks {
+			for range c.records {
+				w.produce(0, nil)
+			}
+			w.logs[0].owner.fetch(c.records)
+			w.run(200 * time.Microsecond)
+		}
+		if len(w.calls) != c.calls {
+			t.Errorf("%d chunks of %d records made %d calls", c.chunks, c.records, len(w.calls))
+		}
+		w.run(time.Second)
+	}
+	w.check()
+}
+
 func TestTheOldestReadyRecordGoesFirst(t *testing.T) {
 	policy := defaults(config.ModeSingle)
 	policy.Concurrency.Max = 1

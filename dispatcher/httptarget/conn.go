@@ -3,10 +3,10 @@ package httptarget
 import (
 	"bufio"
 	"crypto/tls"
-	"errors"
 	"net"
-	"syscall"
 	"time"
+
+	"github.com/pushka-sidecar/pushka/dispatcher/internal/link"
 )
 
 // admissionWait is how long an app on this machine has to take in a new connection's first bytes. It falls
@@ -16,29 +16,42 @@ const admissionWait = time.Second
 // conn is one connection to the app. It carries one call at a time.
 type conn struct {
 	net.Conn
+	// socket is Conn, or under TLS what lies beneath it.
+	socket    *link.Socket
 	reader    *bufio.Reader
 	idleSince time.Time
 	// interrupt makes reads and writes fail from now on. It is made once, not for every call.
 	interrupt func()
-	// plain is nil under TLS.
-	plain *plainSocket
 }
+
+func newConn(c net.Conn) *conn {
+	socket := c
+	if secured, ok := c.(*tls.Conn); ok {
+		socket = secured.NetConn()
+	}
+	return &conn{
+		Conn: c, socket: socket.(*link.Socket), reader: bufio.NewReaderSize(c, maxAnswerHead),
+		interrupt: func() { _ = c.SetDeadline(longAgo) },
+	}
+}
+
+func (c *conn) secured() bool { return c.Conn != net.Conn(c.socket) }
 
 // writeSmall writes a request that the socket's buffer can take.
 func (c *conn) writeSmall(request []byte) (int, error) {
-	if c.plain == nil {
+	if c.secured() {
 		return c.Write(request)
 	}
-	return c.plain.writeAndWait(request)
+	return c.socket.Ask(request)
 }
 
 // drop closes the socket itself, for TLS would first wait to say goodbye.
-func (c *conn) drop() { _ = c.socket().Close() }
+func (c *conn) drop() { _ = c.socket.Close() }
 
 // abort drops the connection and what it has not yet delivered. After a plain close the kernel would go on
 // sending the request, which could reach the app after its retry and after its key's later records.
 func (c *conn) abort() {
-	if tcp, ok := c.socket().(*net.TCPConn); ok {
+	if tcp, ok := c.socket.Conn.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0)
 	}
 	c.drop()
@@ -58,26 +71,4 @@ func (c *conn) watchAdmission() *time.Timer {
 			c.interrupt()
 		}
 	})
-}
-
-func (c *conn) socket() net.Conn {
-	if secured, ok := c.Conn.(*tls.Conn); ok {
-		return secured.NetConn()
-	}
-	return c.Conn
-}
-
-// quiet reports whether the app has neither closed the idle connection nor written to it, as some
-// servers do to announce a 408.
-func (c *conn) quiet() bool {
-	raw, err := c.socket().(syscall.Conn).SyscallConn()
-	if err != nil {
-		return false
-	}
-	var readErr error
-	err = raw.Read(func(fd uintptr) bool {
-		_, readErr = readNow(fd, make([]byte, 1))
-		return true
-	})
-	return err == nil && errors.Is(readErr, syscall.EAGAIN)
 }

@@ -1,7 +1,6 @@
 package httptarget
 
 import (
-	"bufio"
 	"context"
 	"slices"
 	"sync"
@@ -36,17 +35,7 @@ func (p *pool) dial(ctx context.Context) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{Conn: socket, interrupt: func() { _ = socket.SetDeadline(longAgo) }}
-	source := socket
-	if p.link.TLSConfig == nil {
-		if c.plain, err = newPlainSocket(socket); err != nil {
-			c.drop()
-			return nil, err
-		}
-		source = c.plain
-	}
-	c.reader = bufio.NewReaderSize(source, maxAnswerHead)
-	return c, nil
+	return newConn(socket), nil
 }
 
 // take returns an idle connection, or nil if there is none.
@@ -61,7 +50,8 @@ func (p *pool) take() *conn {
 		c := p.idle[last]
 		p.idle = slices.Delete(p.idle, last, last+1)
 		p.mu.Unlock()
-		if idle := time.Since(c.idleSince); idle < trustedIdle || idle < maxIdle && c.quiet() {
+		// Some servers write to an idle connection, to announce a 408.
+		if idle := time.Since(c.idleSince); idle < trustedIdle || idle < maxIdle && c.socket.Quiet() {
 			return c
 		}
 		c.drop()

@@ -1,13 +1,19 @@
 package httptarget
 
 import (
+	"bufio"
+	"bytes"
 	"encoding/json"
+	"io"
+	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/dispatcher/internal/link"
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/render"
 	"github.com/pushka-sidecar/pushka/internal/traceheader"
@@ -79,5 +85,44 @@ func BenchmarkEncodeBatch(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		transport.encode(batch).release()
+	}
+}
+
+// A redriven record's topic comes from its headers, so even that is the record's to choose.
+func FuzzARecordAddsNoHeaderOfItsOwn(f *testing.F) {
+	const attack = "a/b\r\nEvil: 1\r\n\r\nGET / HTTP/1.1"
+	f.Add(attack, []byte(attack), "content-type", []byte(attack), []byte(attack))
+	f.Add("orders", []byte{0xff, '\n'}, attack, []byte("a/b; c=\"\r\n\""), []byte(nil))
+	transport := offline[*single](f, config.ModeSingle)
+	transport.cloudEvents = true
+	f.Fuzz(func(t *testing.T, topic string, key []byte, name string, header, value []byte) {
+		r := &dispatcher.Record{Topic: topic, Key: key, Value: value, Headers: []dispatcher.Header{{Key: name, Value: header}}}
+		x := transport.encode(&dispatcher.Delivery{Record: r})
+		defer x.release()
+		x.head.end(len(x.body))
+		wire := bufio.NewReader(bytes.NewReader(slices.Concat([]byte(x.head), x.body)))
+		request, err := http.ReadRequest(wire)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if body, _ := io.ReadAll(request.Body); !bytes.Equal(body, value) || wire.Buffered() > 0 {
+			t.Errorf("the body is %q", body)
+		}
+		for name, values := range request.Header {
+			if !ownHeader.MatchString(name) || len(values) != 1 {
+				t.Errorf("%s: %q", name, values)
+			}
+		}
+	})
+}
+
+var ownHeader = regexp.MustCompile(`^(Pushka-.*|Ce-.*|Content-Type|Content-Length|User-Agent)$`)
+
+func TestTheUsersHostAndAgentReplaceOurs(t *testing.T) {
+	var h head
+	h.begin("GET", "/up", "127.0.0.1:80", []link.Header{{Name: "host", Value: "app"}, {Name: "user-agent", Value: "mine"}, {Name: "x-a", Value: "1"}})
+	h.end(0)
+	if want := "GET /up HTTP/1.1\r\nx-a: 1\r\nHost: app\r\nUser-Agent: mine\r\nContent-Length: 0\r\n\r\n"; string(h) != want {
+		t.Errorf("got %q", h)
 	}
 }

@@ -62,9 +62,13 @@ func New(target config.Target) (*Link, error) {
 // Credentials returns what goes with a call made now.
 func (l *Link) Credentials() *Credentials { return l.credentials.Get() }
 
-// DialSocket opens a connection without TLS.
+// DialSocket opens a connection without TLS. It is a *Socket.
 func (l *Link) DialSocket(ctx context.Context) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, l.Network, l.Address)
+	conn, err := new(net.Dialer).DialContext(ctx, l.Network, l.Address)
+	if err != nil {
+		return nil, err
+	}
+	return newSocket(conn)
 }
 
 // Dial opens a connection, and completes the TLS handshake if the target has one.

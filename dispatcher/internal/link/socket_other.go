@@ -1,6 +1,6 @@
 //go:build !linux
 
-package httptarget
+package link
 
 import "syscall"
 

@@ -1,4 +1,4 @@
-package httptarget
+package link
 
 import (
 	"syscall"
@@ -15,6 +15,9 @@ func writeNow(fd uintptr, p []byte) (int, error) { return transferNow(unix.SYS_W
 
 func transferNow(call, fd uintptr, p []byte) (int, error) {
 	n, _, errno := syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
+	if errno == unix.EINTR {
+		return transferNow(call, fd, p)
+	}
 	if errno != 0 {
 		return -1, errno
 	}
