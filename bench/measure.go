@@ -108,7 +108,9 @@ func (t *trial) resting(ctx context.Context) (report.Figures, error) {
 	}
 	end := t.read(0)
 	seconds := end.at.Sub(start.at).Seconds()
-	return t.conclude(ctx, audit, report.Figures{report.Cores: 100 * (end.cpu - start.cpu).Seconds() / seconds, report.Seconds: seconds})
+	return t.conclude(ctx, audit, report.Figures{
+		report.Cores: 100 * (end.cpu - start.cpu).Seconds() / seconds, report.OwnRSS: t.process.ownRSS(), report.Seconds: seconds,
+	})
 }
 
 // latency produces a record each millisecond, and times each from the call to produce it until it reaches the app.

@@ -64,12 +64,16 @@ func cpuTime(pid int) time.Duration {
 	return time.Duration(now.Nano())
 }
 
-var highWaterMark = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
+// peakRSS is from /proc, since the figure from wait(2) would include the parent's.
+func (p *process) peakRSS() float64 { return p.memory("VmHWM") }
 
-// peakRSS is in MiB, and zero once the process has exited. The figure from wait(2) would include the parent's.
-func (p *process) peakRSS() float64 {
+// ownRSS leaves out the pages of files, which are nearly all the program's code.
+func (p *process) ownRSS() float64 { return p.memory("RssAnon") }
+
+// memory returns a line of the process's status in MiB, or zero once it has exited.
+func (p *process) memory(name string) float64 {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
-	found := highWaterMark.FindSubmatch(status)
+	found := regexp.MustCompile(name + `:\s*(\d+) kB`).FindSubmatch(status)
 	if found == nil {
 		return 0
 	}

@@ -123,12 +123,12 @@ func targetScenarios() []*scenario {
 	}, {
 		name: "latency", about: "1,000 records a second, from produce to handler",
 		measure: (*trial).latency, load: standard, app: app.Behaviour{Timed: true},
-		open: true, usual: pushkaModes, peerEnv: []string{"BATCH=1"},
+		open: true, usual: append([]string{daprGRPC, bentoSingle}, pushkaModes...), peerEnv: []string{"BATCH=1"},
 		targets: under(report.P99, 2, "", pushkaModes...),
 	}, {
 		name: "idle", about: "a member with 8 partitions and nothing to do",
 		measure: (*trial).resting, load: like(8, nil), once: true, scrapeEvery: 5 * time.Second,
-		open: true, usual: []string{grpcSingle},
+		open: true, usual: []string{grpcSingle, httpSingle, daprGRPC, bentoSingle},
 		targets: slices.Concat(under(report.RSS, 40, "", pushkaModes...), under(report.Cores, 1, "", pushkaModes...)),
 	}}
 }

@@ -19,8 +19,10 @@ const (
 	// Cores is the gateway's CPU as a percentage of one core.
 	Cores Metric = "percent_of_core"
 	RSS   Metric = "peak_rss_mib"
-	P50   Metric = "p50_ms"
-	P99   Metric = "p99_ms"
+	// OwnRSS is the resident memory that is not pages of files, at the end of the measurement.
+	OwnRSS Metric = "own_rss_mib"
+	P50    Metric = "p50_ms"
+	P99    Metric = "p99_ms"
 	// Share is the percentage of the backlog that was delivered.
 	Share Metric = "percent_delivered"
 	// Seconds is how long the measurement lasted.

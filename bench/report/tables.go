@@ -18,7 +18,7 @@ var columns = []struct {
 	metric Metric
 	title  string
 }{
-	{Rate, "Records/s"}, {CPU, "CPU µs/record"}, {AppCPU, "App µs/record"}, {Cores, "% of a core"}, {RSS, "Peak MiB"},
+	{Rate, "Records/s"}, {CPU, "CPU µs/record"}, {AppCPU, "App µs/record"}, {Cores, "% of a core"}, {RSS, "Peak MiB"}, {OwnRSS, "Own MiB"},
 	{P50, "p50 ms"}, {P99, "p99 ms"}, {Share, "% delivered"}, {Seconds, "Seconds"},
 }
 
