@@ -72,7 +72,7 @@ func TestEveryPartitionReachesItsEndWhileMembersRollAndLeadersMove(t *testing.T)
 	_, stop := s.Feed(400, 100)
 	for range 2 {
 		s.AwaitProgress(100)
-		s.LoseAll()
+		s.AllMayLose()
 		s.Kafka.Fake.ShufflePartitionLeaders()
 		s.Kafka.Fake.RehashCoordinators()
 		members[0].Stop()

@@ -105,7 +105,7 @@ func (m *monkey) deal() {
 func (m *monkey) replace(t target) bool {
 	t.members[t.member] = t.Start()
 	if m.brokerAway.Load() {
-		t.History.Lost(t.members[t.member].Owner)
+		t.members[t.member].MayLose()
 	}
 	return true
 }
@@ -122,9 +122,8 @@ func (m *monkey) restartBroker(t target) bool {
 	if m.brokerAway.Swap(true) {
 		return false
 	}
-	// A member that cannot reach its coordinator may lose its partitions, or fail its last commit.
 	for _, g := range m.groups {
-		g.LoseAll()
+		g.AllMayLose()
 	}
 	signal := "TERM"
 	if t.severity > 0.5 {

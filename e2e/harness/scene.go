@@ -48,9 +48,9 @@ type Scene struct {
 	App                    *App
 	History                *promise.History
 
-	t       testing.TB
-	options Options
-	owners  promise.Owner
+	t        testing.TB
+	options  Options
+	sidecars []*Sidecar
 }
 
 // New makes a scene, with its app running and no sidecar yet.
@@ -140,9 +140,11 @@ func (s *Scene) Start(settings ...string) *Sidecar {
 // StartWithEnv is Start with added NAME=VALUE variables.
 func (s *Scene) StartWithEnv(env []string, settings ...string) *Sidecar {
 	s.t.Helper()
-	s.owners++
-	config := s.Config(append([]string{fmt.Sprintf(`target.headers.%s: "%d"`, ownerHeader, s.owners)}, settings...)...)
-	return &Sidecar{Process: Spawn(s.t, env, "run", "--config", config), Owner: s.owners, Config: config, history: s.History}
+	owner := promise.Owner(len(s.sidecars) + 1)
+	config := s.Config(append([]string{fmt.Sprintf(`target.headers.%s: "%d"`, ownerHeader, owner)}, settings...)...)
+	sidecar := &Sidecar{Process: Spawn(s.t, env, "run", "--config", config), Owner: owner, Config: config, history: s.History}
+	s.sidecars = append(s.sidecars, sidecar)
+	return sidecar
 }
 
 // Kill sends SIGKILL, and waits for the process to go.
@@ -162,11 +164,16 @@ func (s *Sidecar) Freeze() {
 // Thaw lets a frozen sidecar go on.
 func (s *Sidecar) Thaw() { s.Signal(syscall.SIGCONT) }
 
-// LoseAll has the history allow that every sidecar so far loses its partitions or fails a commit, as any may
-// while the group's coordinator moves.
-func (s *Scene) LoseAll() {
-	for owner := range s.owners {
-		s.History.Lost(owner + 1)
+// MayLose has the history allow that the sidecar loses its partitions or fails its last commit, as any may
+// while the group's coordinator moves, but only if its log says so.
+func (s *Sidecar) MayLose() {
+	s.history.MaybeLost(s.Owner, func() bool { return len(s.Logs("will be repeated")) > 0 })
+}
+
+// AllMayLose is MayLose for every sidecar so far.
+func (s *Scene) AllMayLose() {
+	for _, sidecar := range s.sidecars {
+		sidecar.MayLose()
 	}
 }
 

@@ -47,6 +47,7 @@ func (h *History) Check(which ...Promise) error {
 	if len(which) == 0 {
 		which = []Promise{NothingLost, KeyOrder, Isolation, NoRepeats, NoFlood, BoundedMemory}
 	}
+	h.settleDoubts()
 	r := newReplay(h)
 	var broken []error
 	for _, p := range which {

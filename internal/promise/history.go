@@ -85,6 +85,7 @@ const (
 	discarded
 	committed
 	lost
+	maybeLost
 	disconnected
 	settled
 )
@@ -133,6 +134,7 @@ type History struct {
 
 	mu         sync.Mutex
 	events     []event
+	doubts     []doubt
 	records    []record
 	partitions []*partition
 	byName     map[Partition]int32
