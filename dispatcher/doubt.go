@@ -17,19 +17,32 @@ func (s *Scheduler) doubt(r *Record, why Diversion) {
 }
 
 // settleDoubts writes the dead letters that the app has borne out or has nothing more to say on, and
-// retries the records that met an outage.
+// retries the records that may have met an outage.
 func (s *Scheduler) settleDoubts() {
-	for len(s.doubts) > 0 {
+	for together := len(s.doubts); len(s.doubts) > 0; {
 		due, r := time.Duration(s.doubts[0].rank), s.doubts[0].record
-		borneOut, outage := s.guard.lastAck > r.trouble.doubtedAt, s.guard.health != Healthy
-		if moreToCome := s.flight.records+s.ready() > 0; !borneOut && !outage && moreToCome && s.now < due {
+		borneOut := s.guard.lastAck > r.trouble.doubtedAt
+		if moreToCome := s.flight.records+s.ready() > 0; !borneOut && s.guard.health == Healthy && moreToCome && s.now < due {
 			return
 		}
 		s.takeBack(s.doubts.remove(0))
-		if !borneOut && (outage || s.guard.suspicious()) {
+		if !borneOut && s.mayHaveMetOutage(r, together) {
 			s.retry(r, s.backoff(r.trouble))
 		} else {
 			s.divert(r, r.trouble.diversion)
 		}
 	}
+}
+
+// mayHaveMetOutage judges a record that no ack has borne out. together counts the records in doubt.
+func (s *Scheduler) mayHaveMetOutage(r *Record, together int) bool {
+	switch {
+	case s.guard.health != Healthy:
+		return true
+	case r.part.closed && together >= rowToSuspect:
+		// A drain makes none of the calls whose failures would form the row. The next owner will.
+		return true
+	}
+	// Only an ack ends a row, and none may ever come, so a row spares a record only so often.
+	return s.guard.suspicious() && r.trouble.attempts <= s.policy.Retry.Attempts
 }

@@ -2,6 +2,7 @@ package dispatcher_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -83,6 +84,43 @@ func TestAcksStillUnderWayDoNotHideTheStartOfAnOutage(t *testing.T) {
 			}
 		}
 	})
+}
+
+// A drain sends none of the later calls whose failures would show the outage.
+func TestAnOutageThatBeginsWithADrainIsLeftToTheNextOwner(t *testing.T) {
+	w := newWorld(t, 1, defaults(config.ModeSingle), 1, 0)
+	w.fill(5000, 5000)
+	w.solo()
+	w.run(72 * time.Millisecond)
+	failing := map[*stored]bool{}
+	for i, call := range slices.Backward(w.calls) {
+		failing[call[0]] = (len(w.calls)-1-i)%4 > 0
+	}
+	w.app.answer = only(dispatcher.Reject, func(r *stored) bool { return failing[r] && r.tries == 1 })
+	w.logs[0].owner.revoke(w.newMember)
+	if w.run(time.Hour); len(w.dead) > 0 {
+		t.Errorf("%d dead letters", len(w.dead))
+	}
+	w.check()
+}
+
+// Their row is too short among so many calls to stop the flow, and no later ack comes to end it.
+func TestBadRecordsAtTheEndOfABacklogAreNotRetriedForEver(t *testing.T) {
+	w := newWorld(t, 1, defaults(config.ModeSingle), 1, 0)
+	bad := w.fill(1000, 1000)[994:]
+	isBad := func(r *stored) bool { return slices.Contains(bad, r) }
+	w.app.answer = only(dispatcher.Reject, isBad)
+	w.app.latency = func(r *stored) time.Duration {
+		if isBad(r) {
+			return time.Millisecond
+		}
+		return 100 * time.Millisecond
+	}
+	w.solo()
+	if w.run(time.Hour); len(w.dead) != len(bad) {
+		t.Fatalf("%d dead letters, and the last record has had %d tries", len(w.dead), bad[len(bad)-1].tries)
+	}
+	w.check()
 }
 
 func TestARejectIsDeadLetteredPromptlyAndWithoutASecondTry(t *testing.T) {
