@@ -37,9 +37,12 @@ func newConn(c net.Conn) *conn {
 
 func (c *conn) secured() bool { return c.Conn != net.Conn(c.socket) }
 
-// writeSmall writes a request that the socket's buffer can take.
+func (c *conn) isNew() bool { return c.idleSince.IsZero() }
+
+// writeSmall writes a request that the socket's buffer can take. Ask would miss an answer that is there
+// already, as on a new connection to a server that refuses as it accepts.
 func (c *conn) writeSmall(request []byte) (int, error) {
-	if c.secured() {
+	if c.secured() || c.isNew() {
 		return c.Write(request)
 	}
 	return c.socket.Ask(request)
@@ -60,7 +63,7 @@ func (c *conn) abort() {
 // watchAdmission interrupts a new connection's call if it is unadmitted after admissionWait, and returns
 // the timer, or nil. It leaves other machines alone: there the call may be running, its acknowledgement lost.
 func (c *conn) watchAdmission() *time.Timer {
-	if !c.idleSince.IsZero() {
+	if !c.isNew() {
 		return nil
 	}
 	if peer, ok := c.RemoteAddr().(*net.TCPAddr); !ok || !peer.IP.IsLoopback() {
