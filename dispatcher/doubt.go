@@ -6,14 +6,20 @@ import "time"
 // among them and break the guard's row. So a dead letter that rests on a failure alone is in doubt until
 // the app acks a call that was sent after that failure came back.
 
-// longestDoubt ends a doubt when the calls that could end it are slow.
-const longestDoubt = time.Second
+// longestDoubt ends a doubt when the calls that could end it hang. It leaves time for two of the app's
+// usual calls: one to free a slot, and the later one.
+func (s *Scheduler) longestDoubt() time.Duration {
+	if s.guard.lastAck == 0 {
+		return time.Second
+	}
+	return max(time.Second, min(2*s.limit.latency(), s.policy.Timeout))
+}
 
 // doubt holds back r's dead letter. Like a write, that keeps its partition from being Idle.
 func (s *Scheduler) doubt(r *Record, why Diversion) {
 	r.trouble.diversion, r.trouble.doubtedAt = why, s.flight.lastID
 	s.setAside(r, doubted)
-	s.doubts.push(int64(s.now+longestDoubt), r)
+	s.doubts.push(int64(s.now+s.longestDoubt()), r)
 }
 
 // settleDoubts writes the dead letters that the app has borne out or has nothing more to say on, and

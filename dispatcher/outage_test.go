@@ -86,6 +86,23 @@ func TestAcksStillUnderWayDoNotHideTheStartOfAnOutage(t *testing.T) {
 	})
 }
 
+// The calls that would show the outage take as long as any other.
+func TestASlowAppsOutageIsNotHiddenByAcksStillUnderWay(t *testing.T) {
+	w := newWorld(t, 1, defaults(config.ModeSingle), 4, 0)
+	w.app.latency = func(*stored) time.Duration { return 3*time.Second + time.Duration(w.rng.Int64N(int64(2*time.Second))) }
+	w.fill(20_000, 20_000)
+	w.solo()
+	w.run(time.Minute)
+	spared := map[*stored]bool{}
+	for _, call := range w.calls {
+		spared[call[0]] = w.rng.IntN(2) == 0
+	}
+	w.app.answer = only(dispatcher.Reject, func(r *stored) bool { return !spared[r] })
+	if w.run(30 * time.Second); len(w.dead) > 0 {
+		t.Errorf("%d dead letters", len(w.dead))
+	}
+}
+
 // A drain sends none of the later calls whose failures would show the outage.
 func TestAnOutageThatBeginsWithADrainIsLeftToTheNextOwner(t *testing.T) {
 	w := newWorld(t, 1, defaults(config.ModeSingle), 1, 0)
