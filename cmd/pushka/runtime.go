@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
@@ -15,8 +16,25 @@ func dropPointerChecks() {
 	if !slices.Contains(os.Args, "run") || strings.Contains(settings, "cgocheck=") {
 		return
 	}
-	self, err := os.Executable()
-	if err == nil && os.Setenv("GODEBUG", strings.TrimPrefix(settings+",cgocheck=0", ",")) == nil {
+	self, ok := startedAs(os.Args[0])
+	if ok && os.Setenv("GODEBUG", strings.TrimPrefix(settings+",cgocheck=0", ",")) == nil {
 		_ = syscall.Exec(self, os.Args, os.Environ()) //nolint:gosec // The same program and arguments.
 	}
+}
+
+// startedAs returns the path that a command's name stands for, if the running executable is there. The path
+// keeps a symlink's name, by which ps and pgrep know the process. Under a loader such as ld.so the executable
+// is the loader, which would take our arguments for its own.
+func startedAs(name string) (path string, ok bool) {
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return "", false
+	}
+	executable, err := os.Executable()
+	if err != nil {
+		return "", false
+	}
+	named, _ := os.Stat(path) // SameFile is false for a file that is missing.
+	running, _ := os.Stat(executable)
+	return path, os.SameFile(named, running)
 }
