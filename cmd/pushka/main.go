@@ -98,11 +98,15 @@ func execute(args []string) error {
 	return command.Run(log, cli.logging)
 }
 
-// untilSignal returns a context that ends at the first SIGINT or SIGTERM. A second one ends the process.
+// untilSignal returns a context that ends at the first SIGINT, SIGTERM or SIGHUP. A second one ends the process.
 func untilSignal(log *slog.Logger) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	// A terminal that closes should cost no repeats. Notify would undo nohup.
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
