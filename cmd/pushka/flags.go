@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
+	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
@@ -77,10 +79,17 @@ func (s *source) load(n need, more ...config.Override) (*config.Config, error) {
 
 // repeatable returns the flags with which another command, in any directory, gets the same configuration.
 // The status report names the subscription and the group itself.
-func (s *source) repeatable() (flags status.Flags) {
-	if s.Config != "" {
+func (s *source) repeatable(cfg *config.Config) (flags status.Flags) {
+	switch first := &cfg.Subscriptions[0]; {
+	case s.Config == "":
+	case readableAgain(s.Config):
 		file, _ := filepath.Abs(s.Config) // fails only without a working directory
 		flags.Kafka = []string{"--config", cmp.Or(file, s.Config)}
+	case len(cfg.Subscriptions) == 1 && reflect.DeepEqual(cfg.Kafka, config.Kafka{Brokers: cfg.Kafka.Brokers}):
+		return (&source{Brokers: cfg.Kafka.Brokers, Topic: first.Topics, Target: first.Target.URL}).repeatable(cfg)
+	default:
+		// No flag gives credentials, so the operator has to supply the file.
+		flags.Kafka = []string{"--config", "FILE"}
 	}
 	for _, brokers := range s.Brokers {
 		flags.Kafka = append(flags.Kafka, "--brokers", brokers)
@@ -92,6 +101,14 @@ func (s *source) repeatable() (flags status.Flags) {
 		flags.App = []string{"--target", config.PublicURL(s.Target)}
 	}
 	return flags
+}
+
+// readableAgain reports whether another process would find the same text at path. It would not in a pipe,
+// nor under a name for one of this process's descriptors.
+func readableAgain(path string) bool {
+	info, err := os.Stat(path)
+	descriptor := path == "/dev/stdin" || strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/self/")
+	return err == nil && info.Mode().IsRegular() && !descriptor
 }
 
 func checkProperties(k config.Kafka) (name string, err error) {

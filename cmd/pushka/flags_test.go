@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"reflect"
 	"strings"
@@ -41,7 +42,7 @@ subscriptions:
 			t.Fatal(err)
 		}
 		sub := cfg.Subscriptions[0]
-		monitor := status.Monitor{Flags: run.repeatable()}
+		monitor := status.Monitor{Flags: run.repeatable(cfg)}
 		findings := monitor.Views(time.Now(), []status.Subscription{
 			{Name: sub.Name, Group: sub.Group, KafkaError: "down", Partitions: []status.Partition{{Paused: true}}},
 		})[0].Diagnosis
@@ -56,6 +57,29 @@ subscriptions:
 		}
 		if strings.Contains(check, "secret") {
 			t.Errorf("%s shows the target's key", check)
+		}
+	}
+}
+
+func TestSuggestedCommandsNeverNameAPipeThatTheSidecarHasRead(t *testing.T) {
+	for kafka, want := range map[string]string{
+		`{brokers: "kafka:9092"}`:            "--brokers kafka:9092 --topic orders",
+		`{brokers: "kafka:9092", tls: true}`: "--config FILE",
+	} {
+		r, w, err := os.Pipe()
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = r.Close() })
+		_, _ = fmt.Fprintf(w, `{kafka: %s, subscriptions: [{topics: orders, group: billing, target: {url: "http://app/"}}]}`, kafka)
+		_ = w.Close()
+		from := source{Config: fmt.Sprintf("/dev/fd/%d", r.Fd())}
+		cfg, err := from.load(needAll)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Join(from.repeatable(cfg).Kafka, " "); got != want {
+			t.Errorf("kafka: %s gives %q, want %q", kafka, got, want)
 		}
 	}
 }

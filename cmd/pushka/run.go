@@ -21,7 +21,7 @@ func (c *runCmd) Run(ctx context.Context, log *slog.Logger) error {
 	}
 	log.Info("starting", "version", version(), "subscriptions", cfg.Names())
 	started := false
-	err = control.Serve(ctx, cfg, log, control.Process{Version: version(), Flags: c.repeatable()}, func(control.Running) { started = true })
+	err = control.Serve(ctx, cfg, log, control.Process{Version: version(), Flags: c.repeatable(cfg)}, func(control.Running) { started = true })
 	// Until the start nothing is asked of the network but two ports, so any other failure is the
 	// configuration's, such as a certificate that cannot be read.
 	if err != nil && !started && !errors.As(err, new(*net.OpError)) {
