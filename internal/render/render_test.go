@@ -89,8 +89,16 @@ func TestParseTimeNamesWhatItRefuses(t *testing.T) {
 	}
 }
 
+func TestParseDurationTakesPartOfADay(t *testing.T) {
+	for in, want := range map[string]time.Duration{"1.5d": 36 * time.Hour, "0.1d1m": 145 * time.Minute} {
+		if got, ok := render.ParseDuration(in); !ok || got != want {
+			t.Errorf("%q gave %v, want %v", in, got, want)
+		}
+	}
+}
+
 func TestParseDurationRefusesOddDaysAndOverflow(t *testing.T) {
-	for _, in := range []string{"d", "-2d", "1.5d", "1d5", "1d1d", "1h1d", "1d-1h", "200000d", "106751d24h"} {
+	for _, in := range []string{"d", "-2d", "1e2d", "infd", "1d5", "1d1d", "1h1d", "1d-1h", "200000d", "106751d24h"} {
 		if got, ok := render.ParseDuration(in); ok {
 			t.Errorf("%q gave %v", in, got)
 		}

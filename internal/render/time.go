@@ -48,15 +48,15 @@ func parseMoment(s string, now time.Time) (time.Time, bool) {
 	return now.Add(-d), ok && span != "0" && !strings.ContainsAny(span, "+-")
 }
 
-// ParseDuration reads what time.ParseDuration does, which may follow whole days of 24 hours, as in 2d or 1d12h.
+// ParseDuration reads what time.ParseDuration does, which may follow days of 24 hours, as in 2d, 1.5d or 1d12h.
 func ParseDuration(s string) (time.Duration, bool) {
 	days, rest, found := strings.Cut(s, "d")
 	if found {
-		n, err := strconv.ParseUint(days, 10, 32)
-		if err != nil || strings.ContainsAny(rest, "+-") {
+		n, err := strconv.ParseFloat(days, 64)
+		if err != nil || strings.Trim(days, "0123456789.") != "" || strings.ContainsAny(rest, "+-") {
 			return 0, false
 		}
-		s = fmt.Sprintf("%dh%s", 24*n, rest)
+		s = fmt.Sprintf("%.12fh%s", 24*n, rest)
 	}
 	d, err := time.ParseDuration(s)
 	return d, err == nil
