@@ -49,6 +49,10 @@ func (d *demo) introduce() {
 	table := render.NewTable(d.Out)
 	table.Row("  Broker", fmt.Sprintf("%s (topic %s, group %s)", d.broker.address, topic, group))
 	table.Row("  App", app)
+	if d.app == nil {
+		table.Row("  An order", string(sample(0).Value))
+		table.Row("", "A few have a negative amount, and a few are tombstones, with no value.")
+	}
 	table.Row("  Status page", d.running.ControlURL)
 	if d.pace.total == 0 {
 		flags := fmt.Sprintf("--brokers %s --topic %s --group %s", d.broker.address, topic, group)
