@@ -173,7 +173,7 @@ func (c *dlqRedriveCmd) Run(ctx context.Context, log *slog.Logger) error {
 		err = errors.New("interrupted; run the same command to go on")
 	}
 	if err == nil {
-		err = l.missing(done.Acked + done.FailedAgain + done.Forwarded + done.Skipped)
+		err = l.missing(found(done))
 	}
 	switch {
 	case err != nil && done.Total == 0:
@@ -181,7 +181,7 @@ func (c *dlqRedriveCmd) Run(ctx context.Context, log *slog.Logger) error {
 	case c.JSON:
 		return errors.Join(err, render.JSON(os.Stdout, done))
 	}
-	fmt.Printf("Redriven: %s.\n", outcome(done))
+	fmt.Println(lastWord(done, l.filter, err))
 	printPassed(done.Passed)
 	return err
 }

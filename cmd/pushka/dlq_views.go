@@ -272,6 +272,21 @@ func (m *meter) clear() {
 	}
 }
 
+// found counts the letters that a redrive has taken up.
+func found(p dlq.Progress) int64 { return p.Acked + p.FailedAgain + p.Forwarded + p.Skipped }
+
+// lastWord sums a redrive up. Flags that chose nothing must not look like a queue that is now empty.
+func lastWord(p dlq.Progress, filter dlq.Filter, err error) string {
+	filter.Pending = false
+	switch {
+	case err != nil || found(p) > 0:
+		return "Redriven: " + outcome(p) + "."
+	case filter.Narrows():
+		return "Nothing was sent: no pending letter fits the flags. See pushka dlq list --pending."
+	}
+	return "Nothing was sent: no letter is pending."
+}
+
 func outcome(p dlq.Progress) string {
 	text := fmt.Sprintf("%s acked, %s dead-lettered again", render.Count(p.Acked), render.Count(p.FailedAgain))
 	if p.Forwarded > 0 {
