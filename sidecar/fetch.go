@@ -1,6 +1,13 @@
 package sidecar
 
-import "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+import (
+	"slices"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/pushka-sidecar/pushka/internal/sleep"
+)
 
 // These calls tell the client what to fetch. Only the poll goroutine makes them.
 
@@ -27,6 +34,14 @@ func (m *member) fetchFromNext(parts []*partition) {
 		}
 	}
 	m.must("seek a partition", err)
+}
+
+// refetch follows a batch that the client could not read. The client goes on behind such a batch, which
+// would pass for a gap in the log and be committed, and its error does not name the partition.
+func (m *member) refetch() {
+	m.fetchFromNext(slices.DeleteFunc(slices.Clone(m.owned()), func(p *partition) bool { return !m.reading(p) || p.flow.held }))
+	// A batch that is damaged on the broker's disk fails every time.
+	sleep.For(m.staying, 100*time.Millisecond)
 }
 
 // must ends the membership if the client would not do as told, since its place in the log is then

@@ -200,6 +200,9 @@ func (m *member) onError(e kafka.Error) {
 	default:
 		m.chunk.afterError = true
 		m.faults.note(consuming, err)
+		if code == kafka.ErrBadMsg || code == kafka.ErrNotImplemented {
+			m.refetch()
+		}
 	}
 }
 
