@@ -4,6 +4,8 @@ import (
 	"context"
 	"log/slog"
 	"time"
+
+	"github.com/pushka-sidecar/pushka/internal/sleep"
 )
 
 // A worker makes one call at a time, and takes its next from the scheduler itself, so a steady flow
@@ -129,10 +131,7 @@ func (d *Dispatcher) divert(ctx context.Context, r *Record, why Diversion) {
 			break
 		}
 		d.Log.Error("a record could not be written; its key waits", where(r), slog.Any("error", err))
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
-		}
+		sleep.For(ctx, time.Second)
 	}
 	d.step(func() { d.sched.EndDiversion(time.Now(), r) })
 }

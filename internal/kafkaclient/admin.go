@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/pushka-sidecar/pushka/internal/sleep"
 )
 
 const (
@@ -101,10 +103,8 @@ func Call[T any](ctx context.Context, c *Cluster, call func(context.Context, *ka
 		if !isTransient(err) || hopeless || time.Now().After(deadline) {
 			return result, c.Explain(err)
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, retryPause) {
 			return result, c.Explain(cutShort(ctx, err))
-		case <-time.After(retryPause):
 		}
 	}
 }
