@@ -50,13 +50,7 @@ func (g *Group) Lag(ctx context.Context) (*Lag, error) {
 	if err != nil {
 		return nil, err
 	}
-	lag := &Lag{Group: g.sub.Group, At: time.Now(), State: s.State.String(), Members: len(s.Members), Idle: []string{}, Partitions: []PartitionLag{}}
-	for _, m := range s.Members {
-		if len(m.Assignment.TopicPartitions) == 0 {
-			lag.Idle = append(lag.Idle, memberName(m))
-		}
-	}
-	slices.Sort(lag.Idle)
+	lag := &Lag{Group: g.sub.Group, At: time.Now(), State: s.State.String(), Members: len(s.Members), Idle: idle(s.State, s.Members), Partitions: []PartitionLag{}}
 	unfinished := map[TP]int64{}
 	for _, tp := range partitions {
 		row := PartitionLag{TP: tp, End: ends[tp]}
@@ -79,6 +73,18 @@ func (g *Group) Lag(ctx context.Context) (*Lag, error) {
 		}
 	}
 	return lag, nil
+}
+
+// idle names the members without partitions. During a rebalance Kafka shows none for anybody.
+func idle(state kafka.ConsumerGroupState, members []kafka.MemberDescription) []string {
+	names := []string{}
+	for _, m := range members {
+		if state == kafka.ConsumerGroupStateStable && len(m.Assignment.TopicPartitions) == 0 {
+			names = append(names, memberName(m))
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // memberName is short, yet tells apart two members with one client.id and one host.

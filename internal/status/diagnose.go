@@ -90,7 +90,7 @@ func standing(s *Subscription) (findings []Finding) {
 			fmt.Sprintf("An operator paused %d of this member's %s, with a lag of %s.", paused, render.Plural(len(s.Partitions), "partition"), render.Count(lag)),
 			"Resume when the reason for the pause has passed.", s.groupCommand("resume")})
 	}
-	if s.Phase == Running && s.Idle != "" {
+	if s.Phase == Running && s.Idle != "" && s.KafkaError == "" {
 		findings = append(findings, Finding{"idle_member", "This member has no partitions: " + render.Text(s.Idle) + ".",
 			"More members than partitions add no speed. Raise concurrency.max or add partitions, or run fewer pods.",
 			s.groupCommand("lag")})

@@ -98,6 +98,7 @@ var stories = []struct {
 	}, "app_failing", "404"},
 	{"an absent app", func(s *status.Subscription, _ int) { s.Phase, s.AppError = status.WaitingForApp, "connection refused" }, "app_absent", "refused"},
 	{"no Kafka", func(s *status.Subscription, _ int) { s.KafkaError = "all brokers are down" }, "kafka", "all brokers"},
+	{"no Kafka and not an old word on the group", func(s *status.Subscription, _ int) { s.KafkaError, s.Idle = "down", "others hold all" }, "kafka", "down"},
 	{"no registry", func(s *status.Subscription, _ int) { backlog(s); s.StageError = "401" }, "registry", "401"},
 	{"a wrong decoder", func(s *status.Subscription, _ int) { backlog(s); s.Undecodable = "it is not JSON" }, "undecodable", "trickle: it is not JSON"},
 	{"a pause and not its lag", func(s *status.Subscription, _ int) { lag(s, 100_000); s.Partitions[0].Paused = true; slotsTaken(s) }, "paused", "pushka resume --subscription orders --group billing --config '/my files/p.yaml'\n"},
