@@ -41,7 +41,7 @@ func TestABatchThatArrivesDamagedIsFetchedAgain(t *testing.T) {
 				got = append(got, r.Header.Get(httpwire.Offset))
 			}))
 			t.Cleanup(app.Close)
-			runSidecar(t, fmt.Sprintf(`{kafka: {brokers: [%q], properties: {check.crcs: "true"}},
+			runSidecar(t, fmt.Sprintf(`{kafka: {brokers: [%q]},
   subscriptions: [{topics: [%q], group: readers, target: {url: %q}}]}`, cluster.Brokers[0], topic, app.URL))
 
 			cluster.AwaitNoLag("readers", topic)

@@ -160,6 +160,8 @@ func consumerProperties(defaults, user kafka.ConfigMap) kafka.ConfigMap {
 	if strings.EqualFold(text(merge(nil, defaults, user), "group.protocol"), "consumer") {
 		defaults = merge(classicOnly, defaults)
 	}
+	// Without checksums a damaged value would be delivered, and a damaged batch could lose records unnoticed.
+	defaults = merge(nil, kafka.ConfigMap{"check.crcs": true}, defaults)
 	properties := layered(producerOnly, defaults, user, required)
 
 	// librdkafka refuses fetches smaller than message.max.bytes, though to a consumer that only
