@@ -10,15 +10,12 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/attributes"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/resolver"
-	"google.golang.org/grpc/resolver/manual"
 	"google.golang.org/grpc/status"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
@@ -36,10 +33,6 @@ const (
 	window = 4 << 20
 	// writeBuffer lets a typical batch go out in one system call.
 	writeBuffer = 256 << 10
-	// scheme names the resolver that leaves the address to our dialer.
-	scheme = "passthrough"
-	// singleConnections share single mode's calls, which on one would all wait for its reader and its writer.
-	singleConnections = 4
 )
 
 // reconnect notices an app's return within a second; gRPC's default takes up to two minutes.
@@ -79,10 +72,7 @@ func New(sub *config.Subscription) (dispatcher.Transport, error) {
 		grpc.WithUserAgent("pushka"),
 		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{}), grpc.MaxCallRecvMsgSize(maxAnswer)),
 	}
-	if sub.Target.Mode == config.ModeSingle {
-		options = append(options, overSeveralConnections(l.Host)...)
-	}
-	conn, err := grpc.NewClient(scheme+":///"+url.PathEscape(l.Host), options...)
+	conn, err := grpc.NewClient("passthrough:///"+url.PathEscape(l.Host), options...)
 	if err != nil {
 		return nil, fmt.Errorf("target %s: %w", l.Name, err)
 	}
@@ -94,19 +84,6 @@ func New(sub *config.Subscription) (dispatcher.Transport, error) {
 		return batcher{c}, nil
 	}
 	return single{c}, nil
-}
-
-// overSeveralConnections has gRPC take the one app for several, and call each in turn.
-func overSeveralConnections(host string) []grpc.DialOption {
-	type ordinal struct{}
-	var state resolver.State
-	for i := range singleConnections {
-		address := resolver.Address{Addr: host, Attributes: attributes.New(ordinal{}, i)}
-		state.Endpoints = append(state.Endpoints, resolver.Endpoint{Addresses: []resolver.Address{address}})
-	}
-	same := manual.NewBuilderWithScheme(scheme)
-	same.InitialState(state)
-	return []grpc.DialOption{grpc.WithResolvers(same), grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`)}
 }
 
 // Size implements dispatcher.Transport.
