@@ -22,13 +22,13 @@ func (s *Scheduler) doubt(r *Record, why Diversion) {
 	s.doubts.push(int64(s.now+s.longestDoubt()), r)
 }
 
-// settleDoubts writes the dead letters that the app has borne out or has nothing more to say on, and
+// settleDoubts writes the dead letters that the app has borne out or that have waited enough, and
 // retries the records that may have met an outage.
 func (s *Scheduler) settleDoubts() {
 	for together := len(s.doubts); len(s.doubts) > 0; {
 		due, r := time.Duration(s.doubts[0].rank), s.doubts[0].record
 		borneOut := s.guard.lastAck > r.trouble.doubtedAt
-		if moreToCome := s.flight.records+s.ready() > 0; !borneOut && s.guard.health == Healthy && moreToCome && s.now < due {
+		if !borneOut && s.guard.health == Healthy && s.now < due && s.worthWaiting(r) {
 			return
 		}
 		s.takeBack(s.doubts.remove(0))
@@ -38,6 +38,11 @@ func (s *Scheduler) settleDoubts() {
 			s.divert(r, r.trouble.diversion)
 		}
 	}
+}
+
+// worthWaiting reports whether the app has more to answer, or else nothing waits for r while records may come.
+func (s *Scheduler) worthWaiting(r *Record) bool {
+	return s.flight.records+s.ready() > 0 || !r.part.closed && (r.lane == nil || r.lane.waiting == 0)
 }
 
 // mayHaveMetOutage judges a record that no ack has borne out. together counts the records in doubt.

@@ -140,17 +140,37 @@ func TestBadRecordsAtTheEndOfABacklogAreNotRetriedForEver(t *testing.T) {
 	w.check()
 }
 
+func TestRejectsOfASteadyTrickleCauseNoDeadLetters(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
+		w := newWorld(t, 1, policy, 1, 0)
+		w.app.latency = taking(time.Millisecond)
+		w.solo()
+		for i := range 100 {
+			if v := verdict(dispatcher.Reject); i == 50 {
+				w.app.outage = &v
+			}
+			w.produce(0, []byte{byte(i)})
+			w.fetchAll()
+			w.run(100 * time.Millisecond)
+		}
+		w.app.outage = nil
+		w.run(time.Minute)
+		w.check()
+	})
+}
+
 func TestARejectIsDeadLetteredPromptlyAndWithoutASecondTry(t *testing.T) {
 	for name, c := range map[string]struct {
-		records      int
-		others, took time.Duration
+		records, keys int
+		others, took  time.Duration
 	}{
-		"alone":            {records: 1, took: 50 * time.Millisecond},
-		"among quick acks": {records: 20_000, others: 10 * time.Millisecond, took: 50 * time.Millisecond},
-		"among slow calls": {records: 5, others: 20 * time.Second, took: 1050 * time.Millisecond},
+		"alone":            {records: 1, keys: 1, took: 1050 * time.Millisecond},
+		"ahead of its key": {records: 3, keys: 1, took: 50 * time.Millisecond},
+		"among quick acks": {records: 20_000, keys: 20_000, others: 10 * time.Millisecond, took: 50 * time.Millisecond},
+		"among slow calls": {records: 5, keys: 5, others: 20 * time.Second, took: 1050 * time.Millisecond},
 	} {
 		w := newWorld(t, 1, defaults(config.ModeSingle), 1, 0)
-		bad := w.fill(c.records, c.records)[0]
+		bad := w.fill(c.records, c.keys)[0]
 		w.app.answer = only(dispatcher.Reject, is(bad))
 		w.app.latency = func(r *stored) time.Duration {
 			if r == bad {
@@ -242,7 +262,10 @@ func TestFastFailuresAmongSlowAcksAreNoOutage(t *testing.T) {
 	}
 	w.fill(10_000, 10_000)
 	w.solo()
-	w.run(6 * time.Second)
+	if w.run(6 * time.Second); w.acked != 9500 {
+		t.Errorf("%d acks after 6 s", w.acked)
+	}
+	w.run(3 * time.Second)
 	w.check()
 }
 
