@@ -24,7 +24,7 @@ import (
 // words. The conformance suite and the examples' check pin these.
 var (
 	// What grpc-go says of a call that it could not place, or that the server turned away unread.
-	neverReadWords = []string{"Error while dialing", "handshake failed", "server preface", "is draining", "REFUSED_STREAM"}
+	neverReadWords = []string{"Error while dialing", "handshake failed", "server preface", "is draining"}
 	// What it says when a connection ends under a call.
 	connectionEndedWords = []string{"error reading from server", "closing transport due to", "connection error: desc", "transport is closing"}
 	// What it says of an answer that is not one gRPC message.
@@ -117,6 +117,8 @@ func (c *client) localFailure(st *status.Status) (dispatcher.Verdict, bool) {
 		return dispatcher.Verdict{}, false
 	case strings.Contains(st.Message(), gracefulWords):
 		return c.link.Verdict(dispatcher.Busy, "the app shut down before it answered"), true
+	case strings.Contains(st.Message(), "REFUSED_STREAM"):
+		return c.link.Verdict(dispatcher.Busy, "the app turned the call away unread, as at its limit of concurrent streams"), true
 	case mentions(st, neverReadWords):
 		return c.unsent(st.Err()), true
 	case mentions(st, connectionEndedWords):
