@@ -23,6 +23,8 @@ type faults struct {
 	log     *slog.Logger
 	mu      sync.Mutex
 	current map[string]fault
+	// waiting says that the log last told of Kafka being away.
+	waiting bool
 }
 
 type fault struct {
@@ -41,6 +43,7 @@ func (f *faults) note(activity string, err error) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	defer f.tellOfKafka()
 	now, known := f.current[activity]
 	if err == nil {
 		delete(f.current, activity)
@@ -55,7 +58,6 @@ func (f *faults) note(activity string, err error) {
 	now.err = err
 	switch {
 	case kafkaclient.IsConnection(err):
-		// The cluster logs failed connections itself, once for every activity.
 		now.logged = nil
 	case coordinatorMoving(err) && time.Since(now.since) < coordinatorPatience:
 		f.log.Debug("cannot "+activity+" yet", "error", err)
@@ -64,6 +66,27 @@ func (f *faults) note(activity string, err error) {
 		f.log.Error("cannot "+activity, "error", err)
 	}
 	f.current[activity] = now
+}
+
+// tellOfKafka logs when Kafka stops answering and when it is back, once for all activities.
+func (f *faults) tellOfKafka() {
+	err := f.connectionFault()
+	switch {
+	case err != nil && !f.waiting:
+		f.log.Warn("waiting for Kafka", "error", err)
+	case err == nil && f.waiting:
+		f.log.Info("Kafka is back")
+	}
+	f.waiting = err != nil
+}
+
+func (f *faults) connectionFault() error {
+	for _, activity := range slices.Sorted(maps.Keys(f.current)) {
+		if err := f.current[activity].err; kafkaclient.IsConnection(err) {
+			return err
+		}
+	}
+	return nil
 }
 
 // coordinatorMoving reports whether err is one that every restart of a broker causes for a moment.
@@ -77,13 +100,12 @@ func coordinatorMoving(err error) bool {
 func (f *faults) summary() string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if err := f.connectionFault(); err != nil {
+		return err.Error()
+	}
 	var lines []string
 	for _, activity := range slices.Sorted(maps.Keys(f.current)) {
-		err := f.current[activity].err
-		if kafkaclient.IsConnection(err) {
-			return err.Error()
-		}
-		lines = append(lines, "cannot "+activity+": "+err.Error())
+		lines = append(lines, "cannot "+activity+": "+f.current[activity].err.Error())
 	}
 	return strings.Join(lines, "; ")
 }

@@ -35,3 +35,16 @@ func TestAMovingCoordinatorIsAnErrorOnlyOnceItLasts(t *testing.T) {
 		})
 	}
 }
+
+func TestKafkasAbsenceAndReturnAreLoggedOnceForAllActivities(t *testing.T) {
+	var log strings.Builder
+	f := newFaults(slog.New(slog.NewTextHandler(&log, nil)))
+	for _, err := range []error{kafka.NewError(kafka.ErrTransport, "", false), kafka.NewError(kafka.ErrTimedOut, "", false), nil, nil} {
+		f.note("commit", err)
+		f.note("list topics", err)
+	}
+	lines := strings.Split(strings.TrimSpace(log.String()), "\n")
+	if len(lines) != 2 || !strings.Contains(lines[0], "waiting for Kafka") || !strings.Contains(lines[1], "Kafka is back") {
+		t.Errorf("got:\n%s", log.String())
+	}
+}

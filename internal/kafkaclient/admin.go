@@ -46,7 +46,7 @@ func (c *Cluster) openAdmin(spend func()) (*kafka.AdminClient, upkeep, error) {
 	properties := layered(tuning, nil, c.properties, required)
 	properties["group.id"], properties["enable.auto.commit"] = *group, false
 	onError := func(kafka.Error) {}
-	if c.reached.Load() && text(properties, "debug") == "" {
+	if c.journal.answered.Load() && text(properties, "debug") == "" {
 		// A client's log is polled ten times a second, for as long as the sidecar lives. It helps to find what
 		// is wrong with a first connection; of later failures the client's errors say enough.
 		properties[logsEnabled], properties["log_level"], onError = false, 0, c.journal.heard
@@ -94,12 +94,11 @@ func Call[T any](ctx context.Context, c *Cluster, call func(context.Context, *ka
 	for {
 		result, err := attempt(ctx, c, call)
 		if err == nil {
-			c.reached.Store(true)
 			c.journal.recovered()
 			return result, nil
 		}
 		// A cluster that has never answered, and whose connections fail, is more likely misconfigured than restarting.
-		hopeless := IsConnection(err) && !c.reached.Load() && c.journal.trouble() != ""
+		hopeless := IsConnection(err) && !c.journal.answered.Load() && c.journal.trouble() != ""
 		if !isTransient(err) || hopeless || time.Now().After(deadline) {
 			return result, c.Explain(err)
 		}

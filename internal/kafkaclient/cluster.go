@@ -31,8 +31,6 @@ type Cluster struct {
 	// adminGroup is set once, under adopting.
 	adminGroup atomic.Pointer[string]
 	adopting   sync.Once
-	// reached is set once any admin call has been answered.
-	reached atomic.Bool
 
 	stop    context.CancelFunc
 	workers sync.WaitGroup

@@ -61,7 +61,10 @@ type explained struct {
 	remedy string
 }
 
-func (e explained) Error() string { return e.error.Error() + "; " + e.remedy }
+func (e explained) Error() string {
+	return strings.Replace(e.error.Error(), context.DeadlineExceeded.Error(), "timed out", 1) + "; " + e.remedy
+}
+
 func (e explained) Unwrap() error { return e.error }
 
 // Explain adds the likely cause and its fix to an error from a Kafka client, once.
@@ -93,6 +96,8 @@ func (c cause) String() string { return c.problem + ": " + c.fix }
 var (
 	unreachable = cause{"cannot reach Kafka", "check kafka.brokers, and that the addresses which the brokers advertise can be reached from here"}
 	noToken     = cause{"cannot get a token for Kafka", "check kafka.sasl"}
+	needsTLS    = cause{"Kafka closed the connection at once", "unless it is restarting, this port needs TLS or a valid client certificate: set kafka.tls"}
+	needsSASL   = cause{"Kafka closed the connection at the first request", "unless it is restarting, this port needs authentication: set kafka.sasl"}
 )
 
 // symptoms map librdkafka's and OpenSSL's wording, in lower case, to causes. The first match counts.
@@ -138,9 +143,9 @@ func diagnose(message string) cause {
 	// A broker hangs up without a word on a client that speaks the wrong protocol.
 	switch {
 	case strings.Contains(message, "in state apiversion_query"):
-		return cause{"Kafka closed the connection at once", "unless it is restarting, this port needs TLS or a valid client certificate: set kafka.tls"}
+		return needsTLS
 	case briefConnection.MatchString(message) && !strings.Contains(message, "sasl_"):
-		return cause{"Kafka closed the connection at the first request", "unless it is restarting, this port needs authentication: set kafka.sasl"}
+		return needsSASL
 	default:
 		return unreachable
 	}

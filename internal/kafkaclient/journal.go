@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -27,6 +28,8 @@ type journal struct {
 	brokers string
 	log     *slog.Logger
 	events  chan kafka.LogEvent
+	// answered is set once any admin call has been, which shows that the settings are right.
+	answered atomic.Bool
 
 	mu     sync.Mutex
 	faults map[string]fault // keys come from a fixed set
@@ -89,6 +92,9 @@ func isHangUp(message string) bool {
 // failed notes why a connection could not be made.
 func (j *journal) failed(c cause, detail string) {
 	j.mu.Lock()
+	if j.answered.Load() && (c == needsTLS || c == needsSASL) {
+		c = unreachable
+	}
 	// One broker that is down must not hide that the others refuse us.
 	if c != unreachable || j.last.cause == unreachable || time.Since(j.last.at) > faultMemory {
 		j.last = failure{c, detail, time.Now()}
@@ -102,6 +108,7 @@ func (j *journal) recovered() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.last = failure{}
+	j.answered.Store(true)
 }
 
 // trouble says why connections have been failing, or "" if they have not.
