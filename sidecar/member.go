@@ -48,6 +48,8 @@ type member struct {
 	// noRequests says that the log has told of the missing permission for operator requests.
 	noRequests atomic.Bool
 	idle       atomic.Value // string
+	// lostAll holds from a loss of partitions until the next assignment.
+	lostAll atomic.Bool
 	// polledAt and changedAt are Unix nanoseconds: of the poll loop's last pass, and the last rebalance.
 	polledAt, changedAt atomic.Int64
 }

@@ -66,6 +66,7 @@ func (m *member) assign(assigned []kafka.TopicPartition, cooperative bool) {
 	}
 	m.pause(paused)
 	m.phase.Store(status.Running)
+	m.lostAll.Store(false)
 	m.faults.note(consuming, nil)
 	if len(parts) > 0 {
 		m.rebalances.Add(1)
@@ -105,6 +106,7 @@ func (m *member) release(parts []*partition, lost bool) {
 	}
 	m.rebalances.Add(1)
 	if lost {
+		m.lostAll.Store(true)
 		m.forget(parts)
 		m.dispatcher.Abandon(each(parts, lanesOf)...)
 		m.log.Warn("partitions lost: what was acked since the last commit will be repeated", "partitions", each(parts, labelOf))

@@ -64,6 +64,9 @@ func (m *member) whyIdle(ctx context.Context) string {
 	switch members := len(group.Members); {
 	case group.State != kafka.ConsumerGroupStateStable || partitions == 0:
 		return ""
+	case m.lostAll.Load():
+		// The group may still list our old session, and have given it partitions.
+		return ""
 	case members > partitions:
 		return fmt.Sprintf("the group has more members (%d) than partitions (%d)", members, partitions)
 	case m.phase.Load() == status.Running && time.Since(time.Unix(0, m.changedAt.Load())) > handoverTime:
