@@ -63,7 +63,7 @@ func readShippedPod(t *testing.T) shippedPod {
 func TestTheShippedPodHasTimeAndMemoryForTheExampleConfiguration(t *testing.T) {
 	t.Parallel()
 	pod := readShippedPod(t)
-	cfg, err := config.Load(manifestDir + "example/pushka.yaml")
+	cfg, err := config.Source{File: manifestDir + "example/pushka.yaml"}.Load()
 	if err != nil {
 		t.Fatal(err)
 	}

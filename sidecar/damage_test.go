@@ -92,7 +92,7 @@ func runSidecar(t *testing.T, yaml string) {
 	if err := os.WriteFile(path, []byte(yaml), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	cfg, err := config.Load(path)
+	cfg, err := config.Source{File: path}.Load()
 	if err != nil {
 		t.Fatal(err)
 	}

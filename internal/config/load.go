@@ -48,9 +48,6 @@ type Override struct {
 	Origin string
 }
 
-// Load reads the file at path.
-func Load(path string) (*Config, error) { return Source{File: path}.Load() }
-
 // Load reads the file, if there is one, and applies the overrides.
 func (s Source) Load() (*Config, error) {
 	if s.File == "" {

@@ -162,7 +162,7 @@ subscriptions:
 		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		cfg, err := config.Load(file)
+		cfg, err := config.Source{File: file}.Load()
 		if err != nil {
 			t.Fatal(err)
 		}
