@@ -260,10 +260,10 @@ func TestFastFailuresAmongSlowAcksAreNoOutage(t *testing.T) {
 		}
 		return 100 * time.Millisecond
 	}
-	w.fill(10_000, 10_000)
+	good := len(slices.DeleteFunc(w.fill(10_000, 10_000), bad))
 	w.solo()
-	if w.run(6 * time.Second); w.acked != 9500 {
-		t.Errorf("%d acks after 6 s", w.acked)
+	if w.run(6 * time.Second); w.acked != good {
+		t.Errorf("%d of %d acks after 6 s", w.acked, good)
 	}
 	w.run(3 * time.Second)
 	w.check()
