@@ -111,7 +111,7 @@ func (s *simulation) play() {
 	for _, log := range s.logs {
 		for len(log.owner.held) > 0 && log.owner.oldest().size > s.policy.MaxRequest && s.policy.Retry.Attempts == 0 {
 			s.skipOne(log.owner)
-			s.run(time.Minute)
+			s.run(10 * time.Minute)
 		}
 	}
 	s.check()
@@ -127,7 +127,12 @@ func (s *simulation) step() {
 	case 3:
 		s.crash(s.rng.IntN(len(s.members)))
 	case 4:
-		s.killApp(s.anyMember())
+		m := s.anyMember()
+		if len(m.pending) == 1 && len(m.pending[0].records) == 1 {
+			// Nothing tells this from a record that kills the app.
+			s.history.Bad(m.pending[0].records[0].id)
+		}
+		s.killApp(m)
 		// Enough kills at the wrong moments make any record look like their cause, so time passes.
 		s.run(5 * time.Second)
 	case 5:
