@@ -5,6 +5,7 @@ package chaos
 import (
 	"flag"
 	"math/rand/v2"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -63,7 +64,7 @@ func newGroups(t *testing.T, kafka *testkafka.Cluster) []*group {
 	}
 	groups := make([]*group, len(options))
 	for i, o := range options {
-		o.Kafka, o.Partitions, o.Forget, o.Rules.Trickle = kafka, 6, true, 5
+		o.Kafka, o.Partitions, o.Forget = kafka, 6, true
 		g := &group{Scene: harness.New(t, o), mode: o.Mode}
 		g.App.Handle(unreliable)
 		g.members = []*harness.Sidecar{g.Start(), g.Start()}
@@ -111,6 +112,11 @@ func (g *group) finish(t *testing.T) {
 	letters, records, counts := g.Check(), int(g.produced.Load()), g.App.Counts()
 	t.Logf("%v: %d records, %d acked, %d repeated, %d dead letters of which %d are poison",
 		g.mode, records, g.App.Acked(), counts.Repeats, len(letters), records/poison)
+	for id, letter := range letters {
+		if reason := testkafka.Header(letter, "pushka-dlq-reason"); !strings.Contains(reason, "poison") {
+			t.Logf("%v: %v is a dead letter since %s: %s", g.mode, id, letter.Timestamp.Format("15:04:05.000"), reason)
+		}
+	}
 	if len(letters) < records/poison {
 		t.Errorf("%v: some poison is not in the dead-letter topic", g.mode)
 	}

@@ -233,6 +233,13 @@ func (h *History) Lost(owner Owner) { h.add(event{kind: lost, owner: owner}) }
 // answers so far may not have reached it.
 func (h *History) Disconnected(owner Owner) { h.add(event{kind: disconnected, owner: owner}) }
 
+// AllowTrickle raises Rules.Trickle, for a run whose number of outages is not known at its start.
+func (h *History) AllowTrickle(more int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.rules.Trickle += more
+}
+
 // Settled notes that the faults are healed and the sidecars have had their time: what was produced so far
 // must now be finished, unless it is Stuck.
 func (h *History) Settled() { h.add(event{kind: settled}) }
