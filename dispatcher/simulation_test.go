@@ -1,3 +1,6 @@
+// The simulation has one goroutine, so the race detector would only slow it down.
+//go:build !race
+
 package dispatcher_test
 
 import (

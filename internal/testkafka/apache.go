@@ -6,9 +6,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -70,8 +70,9 @@ func script(args ...string) (string, error) {
 	return strings.TrimSpace(string(out)), nil
 }
 
-// Root returns the checkout's top directory.
-func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
-}
+// Root returns the top directory of the checkout that holds the working directory.
+var Root = sync.OnceValue(func() string {
+	// Without a go.mod this is not a checkout's path, and whatever is looked for under it fails by name.
+	module, _ := exec.Command("go", "env", "GOMOD").Output()
+	return filepath.Dir(strings.TrimSpace(string(module)))
+})
