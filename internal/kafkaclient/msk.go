@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	msksigner "github.com/aws/aws-msk-iam-sasl-signer-go/signer"
@@ -36,6 +37,10 @@ func signForMSK(ctx context.Context, region string) (kafka.OAuthBearerToken, err
 	}
 	keys, err := aws.Credentials.Retrieve(ctx)
 	if err != nil {
+		// The SDK goes on to quote that output, keys and all.
+		if strings.Contains(err.Error(), "parse failed of process output") {
+			err = errors.New("credential_process must print one JSON object and nothing else, with Expiration in RFC 3339 form")
+		}
 		return kafka.OAuthBearerToken{}, fmt.Errorf("finding AWS credentials: %w", err)
 	}
 	value, expiryMs, err := msksigner.GenerateAuthTokenFromCredentialsProvider(ctx, region, credentials.StaticCredentialsProvider{Value: keys})

@@ -251,6 +251,17 @@ func TestATokenFileIsFollowed(t *testing.T) {
 	}
 }
 
+func TestATokenThatTheClientWouldQuoteStaysOutOfTheLog(t *testing.T) {
+	t.Parallel()
+	b := testsecure.StartBroker(t, testsecure.Options{AcceptToken: func(string, string) bool { return true }})
+	withByteOrderMark := config.Secret{File: testsecure.File(t, "\ufeff"+password)}
+	c, log := clienttest.Open(t, config.Kafka{Brokers: b.Brokers, SASL: &config.SASL{Mechanism: config.OAuthBearer, Token: withByteOrderMark}})
+	if err := ping(t, c); err == nil || strings.Contains(err.Error(), password) || log.Count(password) > 0 {
+		t.Fatalf("want an error, and the token neither there nor in the log; got %v", err)
+	}
+	log.Await("not printable ASCII")
+}
+
 func TestOIDCNamesAWrongSecretAndTakesTheNextOne(t *testing.T) {
 	t.Parallel()
 	provider := testsecure.StartProvider(t, "next", time.Hour)
@@ -301,6 +312,17 @@ func TestMSKTokensAreSignedWithTheKeysOfTheMoment(t *testing.T) {
 	awaitPing(t, c)
 	if log.Count("X-Amz") > 0 {
 		t.Error("a token reached the log")
+	}
+}
+
+func TestAWSKeysThatDoNotParseStayOutOfTheLog(t *testing.T) {
+	keys := testsecure.File(t, fmt.Sprintf(`{"Version":1,"AccessKeyId":"A","SecretAccessKey":%q,"Expiration":"2030-01-01 00:00:00"}`, password))
+	t.Setenv("AWS_CONFIG_FILE", testsecure.File(t, "[default]\nregion = eu-west-1\ncredential_process = cat "+keys+"\n"))
+	b := testsecure.StartBroker(t, testsecure.Options{})
+	_, log := clienttest.Open(t, config.Kafka{Brokers: b.Brokers, SASL: &config.SASL{Mechanism: config.MSKIAM}})
+	log.Await("cannot get a token")
+	if log.Count(password) > 0 || log.Count("credential_process") == 0 {
+		t.Error("want credential_process named in the log, and not its keys")
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -54,6 +55,10 @@ func (k *keyring) renewTokens(ctx context.Context) {
 		cancel()
 		if ctx.Err() != nil {
 			return
+		}
+		// librdkafka would refuse such a token with an error that quotes it.
+		if err == nil && strings.ContainsFunc(token.TokenValue, func(r rune) bool { return r < ' ' || r > '~' }) {
+			err = errors.New("the token has a character that is not printable ASCII, such as a byte order mark or a line break")
 		}
 		if err != nil {
 			k.journal.failed(noToken, err.Error())
