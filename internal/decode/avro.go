@@ -12,9 +12,9 @@ import (
 // allocation for each field and several times as long.
 func (t *avroType) transcode(data []byte) ([]byte, error) {
 	r := avroReader{in: data, output: newOutput(len(data))}
-	if t.kind == avroBytes && !t.fixed {
-		// Confluent's serializers write a schema of plain bytes without the length.
-		r.bytes(data)
+	if !t.fixed && (t.kind == avroBytes || t.kind == avroDecimal || t.kind == avroBigDecimal) {
+		// Confluent's serializers leave out the length where the whole schema is bytes, of whatever logical type.
+		r.content(t, data)
 		return r.finish()
 	}
 	if r.value(t, 0); len(r.in) > 0 {
@@ -104,10 +104,13 @@ func (r *avroReader) binary(t *avroType) {
 	if !t.fixed {
 		size = r.long()
 	}
-	data := r.take(size)
-	if r.err != nil {
-		return
+	if data := r.take(size); r.err == nil {
+		r.content(t, data)
 	}
+}
+
+// content writes what the bytes of such a type stand for.
+func (r *avroReader) content(t *avroType, data []byte) {
 	switch t.kind {
 	case avroDecimal:
 		r.decimal(data, t.scale)

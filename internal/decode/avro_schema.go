@@ -85,7 +85,7 @@ func compileAvro(sources []source) (transcoder, error) {
 	)
 	for _, s := range sources {
 		// Registries hold names that the specification forbids, such as those with a hyphen.
-		if schema, err = cache.Parse(withoutDefaults(s.text), avro.WithLaxNames(nil)); err != nil {
+		if schema, err = cache.Parse(lenient(s.text), avro.WithLaxNames(nil)); err != nil {
 			return nil, err
 		}
 	}
@@ -96,9 +96,12 @@ func compileAvro(sources []source) (transcoder, error) {
 	return root.transcode, nil
 }
 
-// withoutDefaults drops what only a reader's schema needs. Many registered schemas have a default of the wrong
-// type, which Java lets pass and the parser does not.
-func withoutDefaults(text string) string {
+// scaleProperty stands in for the decimal logical type, whose precision the parser would check.
+const scaleProperty = "pushka.decimal.scale"
+
+// lenient hides from the parser what reading does not need, and Java lets pass where the parser does not: defaults of
+// the wrong type, aliases that clash, and a decimal's precision. Kafka Connect writes 64 beside a scale of 127.
+func lenient(text string) string {
 	var schema any
 	if json.Unmarshal([]byte(text), &schema) != nil {
 		return text
@@ -108,6 +111,13 @@ func withoutDefaults(text string) string {
 		switch node := node.(type) {
 		case map[string]any:
 			delete(node, "default")
+			delete(node, "aliases")
+			if node["logicalType"] == "decimal" {
+				delete(node, "logicalType")
+				if node[scaleProperty] = node["scale"]; node["scale"] == nil {
+					node[scaleProperty] = 0
+				}
+			}
 			for _, child := range node {
 				strip(child)
 			}
@@ -187,11 +197,12 @@ func (t *avroType) describe(node *avro.SchemaNode) (parts []*avro.SchemaNode) {
 // applyLogicalType ignores one that is unknown or on the wrong type, as the specification asks.
 func (t *avroType) applyLogicalType(node *avro.SchemaNode) {
 	clock, isTime := avroClocks[node.Type+" "+node.LogicalType]
+	scale, isDecimal := node.Props[scaleProperty].(int64)
 	switch logical := node.LogicalType; {
 	case isTime:
 		t.kind, t.clock = avroTime, clock
-	case logical == "decimal" && t.kind == avroBytes:
-		t.kind, t.scale = avroDecimal, node.Scale
+	case isDecimal && t.kind == avroBytes:
+		t.kind, t.scale = avroDecimal, int(scale)
 	case logical == "big-decimal" && node.Type == "bytes":
 		t.kind = avroBigDecimal
 	case logical == "uuid" && t.fixed && t.size == 16:

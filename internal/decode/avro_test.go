@@ -29,6 +29,9 @@ func logical(base, name string) string {
 	return fmt.Sprintf(`{"type":%q,"logicalType":%q}`, base, name)
 }
 
+// optional puts a type where it is not the whole schema. Its values begin with a 1.
+func optional(schema string) string { return `["null",` + schema + `]` }
+
 const (
 	money      = `{"type":"bytes","logicalType":"decimal","precision":40,"scale":2}`
 	linkedList = `{"type":"record","name":"a.Node","fields":[{"name":"next","type":["null","Node"]}]}`
@@ -53,10 +56,11 @@ var avroCases = []struct {
 	{"infinity", `"double"`, []byte{0, 0, 0, 0, 0, 0, 0xf0, 0xff}, `"-Infinity"`},
 	{"bytes at the top have no length", `"bytes"`, []byte{1, 2}, `"AQI="`},
 	{"bytes elsewhere have", `["null","bytes"]`, avroOf(1, "\x01\x02"), `"AQI="`},
-	{"decimal below one", money, avroOf("\xfb"), `"-0.05"`},
-	{"decimal of nine bytes", money, avroOf("\xff\x00\x00\x00\x00\x00\x00\x00\x00"), `"-184467440737095516.16"`},
+	{"a decimal at the top has no length either", money, []byte{0x02, 0x05}, `"5.17"`},
+	{"decimal below one", optional(money), avroOf(1, "\xfb"), `"-0.05"`},
+	{"decimal of nine bytes", optional(money), avroOf(1, "\xff\x00\x00\x00\x00\x00\x00\x00\x00"), `"-184467440737095516.16"`},
 	{"fixed decimal", `{"type":"fixed","name":"F","size":2,"logicalType":"decimal","precision":4}`, []byte{1, 0}, `"256"`},
-	{"big decimal", logical("bytes", "big-decimal"), avroOf(string(avroOf("\x07", -2))), `"700"`},
+	{"big decimal", optional(logical("bytes", "big-decimal")), avroOf(1, string(avroOf("\x07", -2))), `"700"`},
 	{"timestamp before 1970", logical("long", "timestamp-micros"), avroOf(-1), `"1969-12-31T23:59:59.999999Z"`},
 	{"timestamp in nanoseconds", logical("long", "timestamp-nanos"), avroOf(1_772_323_199_000_000_010), `"2026-02-28T23:59:59.00000001Z"`},
 	{"local timestamp", logical("long", "local-timestamp-millis"), avroOf(1000), `"1970-01-01T00:00:01"`},
@@ -72,7 +76,14 @@ var avroCases = []struct {
 	{"recursion", linkedList, avroOf(1, 0), `{"next":{"next":null}}`},
 	{"a default of the wrong type", `{"type":"record","name":"R","fields":[{"name":"a","type":"int","default":null}]}`, avroOf(1), `{"a":1}`},
 	{"a type name in braces", `{"type":"array","items":{"type":"string","avro.java.string":"String"}}`, avroOf(1, "a", 0), `["a"]`},
-	{"Kafka Connect's decimal", `{"type":"bytes","scale":2,"precision":64,"connect.version":1,"logicalType":"decimal"}`, avroOf("\x64"), `"1.00"`},
+	{"Kafka Connect's decimal", `{"type":"bytes","scale":2,"precision":64,"connect.version":1,"logicalType":"decimal"}`, []byte{100}, `"1.00"`},
+	{"a scale above the precision", optional(`{"type":"bytes","logicalType":"decimal","precision":2,"scale":3}`), avroOf(1, "\x05"), `"0.005"`},
+	{"a decimal with no precision", optional(`{"type":"bytes","logicalType":"decimal","scale":1}`), avroOf(1, "\x05"), `"0.5"`},
+	{"a precision that does not fit", `{"type":"fixed","name":"F","size":1,"logicalType":"decimal","precision":9,"scale":1}`, []byte{5}, `"0.5"`},
+	{"a scale that is no number", optional(`{"type":"bytes","logicalType":"decimal","precision":2,"scale":"x"}`), avroOf(1, "\x05"), `"BQ=="`},
+	{"a logical type beside the field's type", `{"type":"record","name":"R","fields":[{"name":"a","type":"bytes","logicalType":"decimal"},
+		{"name":"b","type":"int","logicalType":"date"}]}`, avroOf("\x05", 1), `{"a":"BQ==","b":1}`},
+	{"an alias that is a field's name", `{"type":"record","name":"R","fields":[{"name":"a","type":"int","aliases":["a"]}]}`, avroOf(1), `{"a":1}`},
 	{"a name with a hyphen", `{"type":"record","name":"my-db.Row","fields":[]}`, nil, `{}`},
 
 	{"cut short", `"string"`, avroOf(5, []byte("ab")), "error: ends in the middle"},
@@ -85,8 +96,8 @@ var avroCases = []struct {
 	{"the count with no opposite", nulls, avroOf(math.MinInt64, 0), "error: would pass the limit"},
 	{"a schema that doubles", doubling(40), nil, "error: would pass the limit"},
 	{"deep list", linkedList, []byte(strings.Repeat("\x02", 1<<20)), "error: nested more than 200"},
-	{"huge decimal", money, avroOf(strings.Repeat("\x7f", 1<<20)), "error: decimal of 1048576 bytes"},
-	{"huge scale", logical("bytes", "big-decimal"), avroOf(string(avroOf("\x01", math.MinInt32))), "error: scale"},
+	{"huge decimal", money, []byte(strings.Repeat("\x7f", 1<<20)), "error: decimal of 1048576 bytes"},
+	{"huge scale", logical("bytes", "big-decimal"), avroOf("\x01", math.MinInt32), "error: scale"},
 }
 
 func TestAvroBecomesPlainJSONWithinLimits(t *testing.T) {
@@ -135,4 +146,15 @@ func TestAvroNamesResolveAcrossReferences(t *testing.T) {
 	must(t, err)
 	got, err := transcode(data)
 	expect(t, got, err, `{"own":"Y","again":"Y","other":"X"}`)
+}
+
+func TestAvroDecimalKeepsItsScaleAcrossReferences(t *testing.T) {
+	transcode, err := compileAvro([]source{
+		{text: `{"type":"fixed","name":"a.Rate","size":1,"logicalType":"decimal","precision":2,"scale":1}`},
+		{text: `{"type":"record","name":"a.Price","fields":[{"name":"net","type":` + money + `},{"name":"tax","type":"Rate"}]}`},
+		{text: `{"type":"record","name":"Line","fields":[{"name":"price","type":"a.Price"},{"name":"discount","type":"a.Rate"}]}`},
+	})
+	must(t, err)
+	got, err := transcode(avroOf("\x05", []byte{6, 7}))
+	expect(t, got, err, `{"price":{"net":"0.05","tax":"0.6"},"discount":"0.7"}`)
 }
