@@ -85,6 +85,7 @@ func compileProtobuf(sources []source) (transcoder, error) {
 		if err != nil {
 			return nil, err
 		}
+		qualifyHiddenTypes(parsed, &files)
 		// An import that only defines options need not be there. A missing type is caught by add.
 		if s.file, err = (protodesc.FileOptions{AllowUnresolvable: true}).New(parsed, &files); err != nil {
 			return nil, err

@@ -87,6 +87,12 @@ func TestProtobufBecomesPlainJSONWithinLimits(t *testing.T) {
 		{"proto2 with a group", `syntax = "proto2"; message A { optional int32 a = 1 [default = 5]; optional group G = 2 { required int32 b = 1; } }`,
 			"\x00\x13\x08\x01\x14", `{"g":{"b":1}}`},
 		{"editions", `edition = "2023"; message A { int32 a = 1; int32 b = 2 [features.field_presence = IMPLICIT]; }`, "\x00", `{"b":0}`},
+		{"a field with its type's name", proto3 + `package p; message A { Part Part = 1; map<string, Part> m = 2; message B { Part b = 1; } }
+			message Part { int32 n = 1; }`, "\x00" + nested(1, "\x08\x01"), `{"Part":{"n":1},"m":{}}`},
+		{"a oneof and an enum's value with a type's name", proto3 + `message A { enum Kind { Card = 0; } oneof Cash { Card a = 1; Cash b = 2; } }
+			message Card {} enum Cash { NONE = 0; }`, "\x00\x10\x00", `{"b":"NONE"}`},
+		{"a field with an imported type's name", proto3 + `package google.type; import "google/type/date.proto"; message A { Date Date = 1; }`,
+			"\x00" + nested(1, "\x08\x01"), `{"Date":{"year":1,"month":0,"day":0}}`},
 		{"unknown fields", three, "\x00\x10\x01", `{"a":0}`},
 		{"any of a known type", anyOf, "\x00" + nested(1, nested(1, "x/B")+nested(2, "\x08\x01")), `{"any":{"@type":"x/B","b":1}}`},
 		{"any of an empty type", anyOf, "\x00" + nested(1, nested(1, "x/E")), `{"any":{"@type":"x/E"}}`},
