@@ -27,7 +27,7 @@ const (
 	// missLife is how long the registry's word on an unusable id stands before it is asked again.
 	missLife = 2 * time.Second
 	// A replica may not yet have a schema that was just registered, so a miss is confirmed after
-	// recheckWait. Garbage has another id in each record, so that is done once in recheckEvery.
+	// recheckWait. Garbage has another id in each record, so a wait in vain is the last for recheckEvery.
 	recheckWait  = time.Second
 	recheckEvery = 30 * time.Second
 	firstBackoff = 100 * time.Millisecond
@@ -155,9 +155,10 @@ func (r *Registry) schema(ctx context.Context, id int32) (*schema, error) {
 func (r *Registry) load(ctx context.Context, id int32) (*schema, error) {
 	format, sources, err := r.fetch(ctx, id)
 	if errors.Is(err, errNotFound) && time.Since(r.rechecked) > recheckEvery {
-		r.rechecked = time.Now()
 		sleep.For(ctx, recheckWait)
-		format, sources, err = r.fetch(ctx, id)
+		if format, sources, err = r.fetch(ctx, id); errors.Is(err, errNotFound) {
+			r.rechecked = time.Now()
+		}
 	}
 	if err != nil {
 		return nil, err

@@ -141,18 +141,20 @@ func TestRecordsThatCanNeverBeDecodedAreNamed(t *testing.T) {
 	}
 }
 
-func TestSchemaThatAReplicaLacksForAMomentIsFound(t *testing.T) {
+func TestEachSchemaThatAReplicaLacksForAMomentIsFound(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	f.Fail(func(w http.ResponseWriter, r *http.Request) {
-		if f.Requests.Load() == 0 {
+		if f.Requests.Load()%2 == 0 {
 			registrytest.Answer(404, `{"error_code":40403}`)(w, r)
 		} else {
 			registrytest.Answer(200, `{"schema":"\"int\""}`)(w, r)
 		}
 	})
-	got, err := f.decode(t.Context(), f.seven())
-	expect(t, got, err, "7")
+	for id := range 2 {
+		got, err := f.decode(t.Context(), registrytest.Frame(1+id, avroOf(7)...))
+		expect(t, got, err, "7")
+	}
 }
 
 func TestCacheIsBoundedAndGarbageDoesNotEmptyIt(t *testing.T) {
