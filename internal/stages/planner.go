@@ -70,6 +70,8 @@ func (p *planner) planAll(ctx context.Context, records []*dispatcher.Record) {
 		case err != nil:
 			plan = &dispatcher.Plan{Divert: dispatcher.Diversion{Cause: dispatcher.Undecodable, Reason: err.Error()}}
 			p.tally.add(tally{undecodable: 1, reason: plan.Divert.Reason})
+		case p.key != nil && r.Key != nil && p.scope.KeyJSON == nil:
+			// A rule took the record before its key was tried, so the key's decoder may yet be wrong.
 		// A key says little about the decoder of values.
 		case p.scope.ValueJSON != nil, p.value == nil && p.scope.KeyJSON != nil:
 			p.tally.decoded++

@@ -218,6 +218,18 @@ func TestWrongDecoderDeadLettersOnlyATrickle(t *testing.T) {
 	})
 }
 
+func TestValueThatARuleReadsDoesNotVouchForTheKeysDecoder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, _ := build(t, config.Subscription{Decode: config.Decode{Key: config.DecodeJSON, Value: config.DecodeJSON},
+			Rules: []config.Rule{{When: `value == 0`, Then: config.Skip}}, Retry: config.Retry{OutageGuard: true}})
+		start := time.Now()
+		apply(t, s, append(many(150, "1"), record("0", ""))...)
+		if took := time.Since(start); took != 10*time.Second {
+			t.Errorf("150 records whose keys do not decode took %v, want 10s for the last fifty", took)
+		}
+	})
+}
+
 func TestBadExpressionNamesItsSetting(t *testing.T) {
 	sub := config.Subscription{Name: "orders", Rules: []config.Rule{{When: "true"}, {When: "value.n > 1"}}}
 	if _, err := stages.New(&sub, slog.Default()); err == nil || !strings.Contains(err.Error(), "orders: rules[1].when") {
