@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
 	"cel.dev/cel-go/cel"
+	celast "cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/cost"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
@@ -62,11 +64,31 @@ func Compile(expr string, kind Kind, shape Shape) (*Expr, error) {
 	if e.large, err = plan(env, ast, math.MaxInt32); err != nil {
 		return nil, err
 	}
-	for _, reference := range ast.NativeRep().ReferenceMap() {
-		e.UsesKey = e.UsesKey || reference.Name == varKey
-		e.UsesValue = e.UsesValue || reference.Name == varValue
-	}
+	root := celast.NavigateAST(ast.NativeRep())
+	e.UsesKey, e.UsesValue = reads(root, varKey), reads(root, varValue)
 	return e, nil
+}
+
+// reads reports whether an expression reads a variable, and not just a loop's own of that name, as in
+// headers.exists(key, …). Within such a loop, the outer one is written with a leading dot.
+func reads(root celast.NavigableExpr, name string) bool {
+	return slices.ContainsFunc(celast.MatchDescendants(root, celast.KindMatcher(celast.IdentKind)), func(e celast.NavigableExpr) bool {
+		return e.AsIdent() == "."+name || e.AsIdent() == name && !boundByLoop(e, name)
+	})
+}
+
+func boundByLoop(e celast.NavigableExpr, name string) bool {
+	parent, ok := e.Parent()
+	if !ok {
+		return false
+	}
+	if parent.Kind() == celast.ComprehensionKind {
+		loop := parent.AsComprehension()
+		if (loop.IterVar() == name || loop.AccuVar() == name) && e.ID() != loop.IterRange().ID() && e.ID() != loop.AccuInit().ID() {
+			return true
+		}
+	}
+	return boundByLoop(parent, name)
 }
 
 func newEnv(shape Shape) (*cel.Env, error) {

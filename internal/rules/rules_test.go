@@ -68,6 +68,23 @@ func TestNullDiffersFromEmptyWithoutDecoding(t *testing.T) {
 	}
 }
 
+func TestLoopVariableIsNotThePartOfTheSameName(t *testing.T) {
+	for expr, want := range map[string]bool{
+		`headers.exists(key, key.startsWith("x-"))`:             false,
+		`["a"].all(key, headers.exists(name, name == key))`:     false,
+		`headers.exists(key, key == "a") && key == "b"`:         true,
+		`key.exists(key, key == "a")`:                           true,
+		`headers.exists(name, name == key)`:                     true,
+		`headers.exists(key, key == .key)`:                      true,
+		`headers.?a.optMap(key, key == "b").orValue(false)`:     false,
+		`key.?a.optMap(key, key == "b").orValue(false) == true`: true,
+	} {
+		if got := compile(t, expr, rules.Condition).UsesKey; got != want {
+			t.Errorf("%s: UsesKey is %v", expr, got)
+		}
+	}
+}
+
 func TestMistakesAreRefusedAtStartWithTheFix(t *testing.T) {
 	for _, c := range []struct {
 		expr string
