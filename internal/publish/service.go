@@ -119,6 +119,8 @@ func (s *Service) publish(ctx context.Context, topic string, records []producer.
 	}
 	first, failed := producer.Failures(results)
 	if failed > 0 {
+		// A record that the broker refuses takes the rest of its batch with it, and no retry would help them.
+		first = max(first, slices.IndexFunc(results, func(r producer.Result) bool { return r.Err != nil && classify(r.Err) != unconfirmed }))
 		return nil, fmt.Errorf("%d of %d records for topic %q were not confirmed; record %d: %w", failed, len(results), topic, first, results[first].Err)
 	}
 	return results, nil

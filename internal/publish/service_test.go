@@ -245,6 +245,29 @@ func TestOversizeIsRefused(t *testing.T) {
 	r.holds("- <small>")
 }
 
+func TestInvalidRecordsBehindAGoodOneAreNotWorthARetry(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testkafka.StartFake(t))
+	// A broker refuses the whole batch, and lists the records at fault: here all but the first.
+	r.kafka.Fake.ControlKey(int16(kmsg.Produce), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		r.kafka.Fake.KeepControl()
+		topic := request.(*kmsg.ProduceRequest).Topics[0]
+		var batch kmsg.RecordBatch
+		if err := batch.ReadFrom(topic.Partitions[0].Records); err != nil {
+			return nil, err, true
+		}
+		refused := kmsg.NewProduceResponseTopicPartition()
+		refused.ErrorCode = kerr.InvalidRecord.Code
+		for i := int32(1); i < batch.NumRecords; i++ {
+			refused.ErrorRecords = append(refused.ErrorRecords, kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: i})
+		}
+		response := request.ResponseKind().(*kmsg.ProduceResponse)
+		response.Topics = []kmsg.ProduceResponseTopic{{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: []kmsg.ProduceResponseTopicPartition{refused}}}
+		return response, nil, true
+	})
+	r.post(400, "no null keys", r.topic+"/batch", text(`{"records": [{"key": "aw==", "value": ""}, {"value": ""}, {"value": ""}]}`))
+}
+
 func TestAFullQueueIsRefusedAndNothingIsAnsweredBeforeTheBroker(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, testkafka.StartFake(t))
