@@ -150,10 +150,11 @@ func plan(env *cel.Env, ast *cel.Ast, size sizeBound) (cel.Program, error) {
 	if estimate.Min > CostLimit {
 		return nil, fmt.Errorf("it costs at least %d on every record, and the limit is %d; simplify it", estimate.Min, CostLimit)
 	}
+	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize), cel.CustomDecoratorV2(mixNumbers)}
 	if estimate.Max > CostLimit {
-		return env.Program(ast, cel.EvalOptions(cel.OptOptimize), cel.CostLimit(CostLimit))
+		options = append(options, cel.CostLimit(CostLimit))
 	}
-	return env.Program(ast, cel.EvalOptions(cel.OptOptimize))
+	return env.Program(ast, options...)
 }
 
 // sizeBound tells a cost estimate that no part of a record is larger than the record.

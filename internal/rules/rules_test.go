@@ -45,6 +45,8 @@ func TestConditionsSeeTheRecord(t *testing.T) {
 		`headers[?"absent"].orValue("x") == "x"`,
 		`value.id == 9007199254740993 && value.id != 9007199254740992 && value.id - 1 == 9007199254740992`,
 		`value.big == 18446744073709551615u && value.price > 2 && value.lines[0].n < 1.5`,
+		`value.twice * 1.25 == 2.5 && value.price * 2 == 5 && value.twice - value.price == -0.5 && value.big + 0.5 > 1e19`,
+		`value.lines[0].n / 2 == 0 && value.lines[0].n / 2.0 == 0.5 && value.total + "0" == "12.500" && age + age == duration("2m")`,
 		`value.twice == 2 && value["a.b"] == "é" && value.none == null && has(value.none) && !has(value.absent)`,
 		`value.lines.all(line, line.n > 0) && value.lines[1] == {"n": 2} && {"n": 1} in value.lines && value.empty == {}`,
 		`timestamp(value.at).getFullYear() == 2026 && double(value.total) == 12.5 && topic.upperAscii() == "ORDERS"`,
