@@ -80,20 +80,28 @@ func Failures(results []Result) (first, count int) {
 // Producer writes records. It is safe for concurrent use.
 type Producer struct {
 	cluster *kafkaclient.Cluster
-	clients *kafkaclient.Renewing[*kafka.Producer]
-	log     *slog.Logger
-	queued  atomic.Int64
+	// clients carries every first try. apart carries second tries, for the one call that holds apartInUse.
+	clients, apart *kafkaclient.Renewing[*kafka.Producer]
+	apartInUse     chan struct{}
+	log            *slog.Logger
+	queued         atomic.Int64
 	// warnedAt is when a full queue was last logged, in Unix seconds.
 	warnedAt atomic.Int64
 }
 
 // New returns a producer that connects on first use. It outlives fatal errors and rotated credentials.
 func New(cluster *kafkaclient.Cluster, log *slog.Logger) *Producer {
-	return &Producer{cluster: cluster, clients: cluster.Producers(defaults, report), log: log}
+	return &Producer{
+		cluster: cluster, log: log,
+		clients: cluster.Producers(defaults, report), apart: cluster.Producers(defaults, report), apartInUse: make(chan struct{}, 1),
+	}
 }
 
 // Close fails the records that are not yet confirmed, and returns within a few seconds.
-func (p *Producer) Close() { p.clients.Close() }
+func (p *Producer) Close() {
+	p.clients.Close()
+	p.apart.Close()
+}
 
 // Full reports whether records would be refused now.
 func (p *Producer) Full() bool { return p.refuses(p.queued.Load()) }
@@ -123,7 +131,9 @@ func (p *Producer) Send(ctx context.Context, records []Record) ([]Result, error)
 }
 
 // Start queues records, in order, without waiting. It keeps none of their bytes.
-func (p *Producer) Start(records []Record) (*Pending, error) {
+func (p *Producer) Start(records []Record) (*Pending, error) { return p.start(p.clients, records) }
+
+func (p *Producer) start(clients *kafkaclient.Renewing[*kafka.Producer], records []Record) (*Pending, error) {
 	var size int64
 	for i := range records {
 		size += int64(records[i].Size())
@@ -132,7 +142,7 @@ func (p *Producer) Start(records []Record) (*Pending, error) {
 		p.queued.Add(-size)
 		return nil, ErrFull
 	}
-	client, release, err := p.clients.Borrow()
+	client, release, err := clients.Borrow()
 	if err != nil {
 		p.queued.Add(-size)
 		return nil, err

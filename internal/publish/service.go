@@ -113,7 +113,7 @@ func (s *Service) publish(ctx context.Context, topic string, records []producer.
 			return nil, invalid.errorf("record %d: %w", i, err)
 		}
 	}
-	results, err := s.producer.Send(ctx, records)
+	results, err := s.producer.SendOnMerit(ctx, records)
 	if err != nil {
 		return nil, err
 	}
