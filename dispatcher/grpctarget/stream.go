@@ -33,6 +33,8 @@ type stream struct {
 	ended   chan struct{}
 
 	opened atomic.Bool
+	// busy says that the stream's end is a busy app's. It is set before that end retires the stream.
+	busy atomic.Bool
 	// heard counts the answers that named a record; mumbled says that one did not.
 	heard   atomic.Uint64
 	mumbled atomic.Bool
@@ -73,6 +75,7 @@ func (s *stream) run() {
 		}
 	})
 	s.verdict = s.read(ctx, call)
+	s.busy.Store(s.verdict.Kind == dispatcher.Busy)
 }
 
 // write is a goroutine of its own because SendMsg cannot be interrupted while flow control blocks it.
@@ -132,6 +135,10 @@ func (s *stream) read(ctx context.Context, call grpc.ClientStream) dispatcher.Ve
 // has the scheduler find out which.
 func (s *stream) judgeEnd(call grpc.ClientStream, err error) dispatcher.Verdict {
 	if errors.Is(err, io.EOF) {
+		// A second refusal can look like this, as in failed. The app's own end comes with headers or trailers.
+		if header, _ := call.Header(); header == nil && len(call.Trailer()) == 0 {
+			return s.refused()
+		}
 		if s.retired.Err() != nil {
 			return s.link.Verdict(dispatcher.Busy, "the app ended a stream that had been closed for new records")
 		}

@@ -46,7 +46,7 @@ func (t *streamer) send(ctx context.Context, request *frame, answers dispatcher.
 			return t.expire(ctx, s, heard)
 		case <-s.retired.Done():
 		}
-		if !s.opened.Load() {
+		if !s.opened.Load() || tries == 2 && s.busy.Load() {
 			<-s.ended
 			return s.verdict
 		}

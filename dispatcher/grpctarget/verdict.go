@@ -76,7 +76,9 @@ func (c *client) unsent(err error) dispatcher.Verdict {
 // failed returns the verdict on a call with a request of size bytes that was started and ended in err.
 func (c *client) failed(trailer metadata.MD, err error, size int) dispatcher.Verdict {
 	if errors.Is(err, io.EOF) {
-		return c.link.Misrouted("the app ended the call without an answer", "answer every record before returning")
+		// gRPC sends a refused call once more, and gives no status if that is refused while it writes. An app that
+		// ends a call without an answer causes a cardinality violation instead.
+		return c.refused()
 	}
 	st := status.Convert(err)
 	// Trailers prove that the status is the app's own, whatever it quotes from its own dependencies.
@@ -118,7 +120,7 @@ func (c *client) localFailure(st *status.Status) (dispatcher.Verdict, bool) {
 	case strings.Contains(st.Message(), gracefulWords):
 		return c.link.Verdict(dispatcher.Busy, "the app shut down before it answered"), true
 	case strings.Contains(st.Message(), "REFUSED_STREAM"):
-		return c.link.Verdict(dispatcher.Busy, "the app turned the call away unread, as at its limit of concurrent streams"), true
+		return c.refused(), true
 	case mentions(st, neverReadWords):
 		return c.unsent(st.Err()), true
 	case mentions(st, connectionEndedWords):
@@ -126,6 +128,10 @@ func (c *client) localFailure(st *status.Status) (dispatcher.Verdict, bool) {
 	}
 	// After its headers, an app's own status need not come with any trailer that we can see.
 	return dispatcher.Verdict{}, false
+}
+
+func (c *client) refused() dispatcher.Verdict {
+	return c.link.Verdict(dispatcher.Busy, "the app turned the call away unread, as at its limit of concurrent streams")
 }
 
 func (c *client) garbled(err error) dispatcher.Verdict {

@@ -142,6 +142,10 @@ func (a *app) newAuthority() {
 }
 
 func (a *app) start() {
+	a.startWith(map[string]func(net.Listener) func(){"grpc": a.serveGRPC, "http": a.serveHTTP}[a.scheme])
+}
+
+func (a *app) startWith(serve func(net.Listener) (stop func())) {
 	network := map[bool]string{true: "unix", false: "tcp"}[a.socket == "unix"]
 	listener, err := new(net.ListenConfig).Listen(a.t.Context(), network, a.address)
 	if err != nil {
@@ -152,7 +156,6 @@ func (a *app) start() {
 		current := func(*tls.ClientHelloInfo) (*tls.Config, error) { return a.serverTLS.Load(), nil }
 		listener = tls.NewListener(listener, &tls.Config{GetConfigForClient: current})
 	}
-	serve := map[string]func(net.Listener) func(){"grpc": a.serveGRPC, "http": a.serveHTTP}[a.scheme]
 	stop := serve(listener)
 	a.stop = func() {
 		_ = listener.Close()

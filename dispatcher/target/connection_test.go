@@ -142,8 +142,21 @@ func TestAGracefulStopBreaksNothingAndIsNotHeldUp(t *testing.T) {
 	})
 }
 
+func TestARefusedStreamIsBusy(t *testing.T) {
+	inWays(t, "grpc", func(_ *testing.T, a *app) {
+		a.stop()
+		a.startWith(serveRefusals)
+		// The first call makes the connection, and the others find it open.
+		for range 3 {
+			a.want(a.send(plain()), dispatcher.Busy, "unread")
+		}
+	})
+}
+
 func TestAStreamThatEndsWithRecordsOpenIsBrokenAndReopens(t *testing.T) {
 	inWays(t, "stream", func(_ *testing.T, a *app) {
+		// Before any answer there are no headers either, as after a refusal.
+		a.gives(answer{end: true}, dispatcher.Broken)
 		for _, end := range []answer{{end: true}, {code: codes.PermissionDenied}} {
 			a.gives(answer{}, dispatcher.Ack)
 			a.gives(end, dispatcher.Broken)

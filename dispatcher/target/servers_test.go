@@ -11,8 +11,10 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 
+	"golang.org/x/net/http2"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health/grpc_health_v1"
@@ -116,6 +118,31 @@ func (g grpcApp) Check(_ context.Context, req *grpc_health_v1.HealthCheckRequest
 		return &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_NOT_SERVING}, nil
 	}
 	return &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_SERVING}, nil
+}
+
+// serveRefusals is an HTTP/2 server that turns every stream away unread.
+func serveRefusals(listener net.Listener) (stop func()) {
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			serving.Go(func() { refuseStreams(conn) })
+		}
+	})
+	return serving.Wait
+}
+
+func refuseStreams(conn net.Conn) {
+	defer conn.Close()
+	if _, err := io.CopyN(io.Discard, conn, int64(len(http2.ClientPreface))); err != nil {
+		return
+	}
+	framer := http2.NewFramer(conn, conn)
+	for err := framer.WriteSettings(); err == nil; {
+		var frame http2.Frame
+		if frame, err = framer.ReadFrame(); err == nil && frame.Header().Type == http2.FrameHeaders {
+			err = framer.WriteRSTStream(frame.Header().StreamID, http2.ErrCodeRefusedStream)
+		}
+	}
 }
 
 func (a *app) serveHTTP(listener net.Listener) (stop func()) {
