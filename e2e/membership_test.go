@@ -127,6 +127,45 @@ func TestAFifthMemberOnFourPartitionsIsIdleAndSaysSo(t *testing.T) {
 	s.AwaitShared(members[1:]...)
 }
 
+func TestAMemberThatHasLostItsPartitionsIsNotIdleUntilItHasJoinedAgain(t *testing.T) {
+	t.Parallel()
+	s := harness.New(t, harness.Options{Kafka: testkafka.StartFake(t), Unchecked: true, Settings: []string{endlessSession}})
+	loser := s.Start()
+	s.AwaitShared(loser)
+	groups, err := s.Kafka.Admin.DescribeGroups(t.Context(), s.Group)
+	if err != nil {
+		t.Fatal(err)
+	}
+	session := groups[s.Group].Members[0].MemberID
+	spare := s.Start()
+	spare.AwaitLog("is idle")
+
+	// The group goes on listing the old session, so it is stable and has more members than partitions.
+	shutOut := s.Kafka.Fake.Fault(kfake.Fault{
+		Keys: []kmsg.Key{kmsg.JoinGroup}, Err: kerr.CoordinatorLoadInProgress, Count: -1,
+		When: func(r kmsg.Request) bool { return r.(*kmsg.JoinGroupRequest).MemberID == "" },
+	})
+	s.Kafka.Fake.Fault(kfake.Fault{
+		Keys: []kmsg.Key{kmsg.Heartbeat}, Err: kerr.UnknownMemberID,
+		When: func(r kmsg.Request) bool { return r.(*kmsg.HeartbeatRequest).MemberID == session },
+	})
+	loser.AwaitLog("partitions lost")
+	// The spare has its reason and asks no more. A second look shows that the first has been judged.
+	looks := s.Kafka.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeGroups}, Observe: true, Count: -1})
+	s.Await("two looks at the group", func() bool { return looks.Hits() >= 2 || loser.Status().Idle != "" })
+	if why := loser.Status().Idle; why != "" {
+		t.Fatalf("the member is called idle: %s", why)
+	}
+
+	leave := kmsg.LeaveGroupRequest{Group: s.Group, Members: []kmsg.LeaveGroupRequestMember{{MemberID: session}}}
+	if _, err := leave.RequestWith(t.Context(), s.Kafka.Client); err != nil {
+		t.Fatal(err)
+	}
+	s.AwaitShared(spare)
+	shutOut.Remove()
+	loser.AwaitLog("is idle")
+}
+
 func TestARecordInBackoffStaysUncommittedAndGoesToTheNextOwner(t *testing.T) {
 	t.Parallel()
 	s := harness.New(t, harness.Options{Partitions: 2})
