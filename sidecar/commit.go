@@ -86,8 +86,7 @@ func (m *member) commit(parts []*partition) error {
 	}
 
 	err := m.send(commits)
-	// A broker limits each partition's metadata, and also the whole commit, which it stores as one batch.
-	if code := kafkaclient.Code(err); (code == kafka.ErrOffsetMetadataTooLarge || code == kafka.ErrInvalidCommitOffsetSize) && m.metadataLimit > 0 {
+	if CommitTooLarge(err) && m.metadataLimit > 0 {
 		m.metadataLimit /= 2
 		m.log.Warn("the broker refused the commit's metadata as too large; with less, a new owner may repeat more",
 			"characters", m.metadataLimit)
@@ -110,6 +109,13 @@ func (m *member) send(commits []kafka.TopicPartition) error {
 		}
 	}
 	return err
+}
+
+// CommitTooLarge reports whether a commit may pass with less metadata. A broker limits each partition's, and
+// also the whole commit, which it stores as one batch.
+func CommitTooLarge(err error) bool {
+	code := kafkaclient.Code(err)
+	return code == kafka.ErrOffsetMetadataTooLarge || code == kafka.ErrInvalidCommitOffsetSize
 }
 
 // evicted reports whether the group no longer counts us as a member, so that no commit can succeed.

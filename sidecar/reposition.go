@@ -30,6 +30,17 @@ func follow(from position, request requests.Request) position {
 	return from
 }
 
+// Follow returns the state and leader epoch that a request leads to, for a command that stands in for the
+// members of a stopped group.
+func Follow(from offsets.State, epoch int32, request requests.Request) (offsets.State, int32) {
+	if request.Seek && request.ID > from.Request {
+		// The offset is of the topic as it is now, which need not be the one of the last commit.
+		from.Topic = 0
+	}
+	to := follow(position{from, epoch}, request)
+	return to.State, to.epoch
+}
+
 // readRequests returns none if we have no permission to read them.
 func (m *member) readRequests(ctx context.Context, parts []dispatcher.TopicPartition) (map[dispatcher.TopicPartition]requests.Request, error) {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)

@@ -13,6 +13,7 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/render"
 	"github.com/pushka-sidecar/pushka/internal/requests"
 	"github.com/pushka-sidecar/pushka/internal/sleep"
+	"github.com/pushka-sidecar/pushka/sidecar"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
 )
 
@@ -22,6 +23,8 @@ const (
 	withdrawWithin = 10 * time.Second
 	// lateCommit is ample for a member that read a request just before its withdrawal to commit that it followed.
 	lateCommit = time.Second
+	// leastMetadata has room for a request's id, without which a commit cannot show that it has followed.
+	leastMetadata = 64
 )
 
 // Apply carries out a plan, and returns nil once every partition's commit shows that it has followed.
@@ -29,11 +32,11 @@ const (
 // start, stop or rebalance meanwhile. If timeout passes or ctx ends first, it withdraws what has not
 // been followed. progress hears how many partitions have followed, whenever that changes.
 func (g *Group) Apply(ctx context.Context, plan *Plan, timeout time.Duration, progress func(followed int)) error {
-	a := &applier{Group: g, plan: plan, expires: time.Now().Add(timeout), ids: map[TP]int64{}}
+	a := &applier{Group: g, plan: plan, expires: time.Now().Add(timeout), ids: map[TP]int64{}, metadataLimit: offsets.DefaultLimit}
 	waiting, cancel := context.WithDeadline(ctx, a.expires)
 	defer cancel()
 	var trouble error
-	for reported := 0; waiting.Err() == nil && !forbidden(trouble); {
+	for reported := 0; waiting.Err() == nil && !hopeless(trouble); {
 		if err := a.round(waiting, false); waiting.Err() == nil {
 			trouble = err
 		}
@@ -48,9 +51,11 @@ func (g *Group) Apply(ctx context.Context, plan *Plan, timeout time.Duration, pr
 	return a.giveUp(ctx, trouble)
 }
 
-func forbidden(err error) bool {
+// hopeless reports whether another round would meet the same error.
+func hopeless(err error) bool {
 	code := kafkaclient.Code(err)
-	return errors.Is(err, requests.ErrForbidden) || code == kafka.ErrGroupAuthorizationFailed || code == kafka.ErrTopicAuthorizationFailed
+	return errors.Is(err, requests.ErrForbidden) || sidecar.CommitTooLarge(err) ||
+		code == kafka.ErrGroupAuthorizationFailed || code == kafka.ErrTopicAuthorizationFailed
 }
 
 // applier is the state of one Apply.
@@ -60,6 +65,8 @@ type applier struct {
 	expires time.Time
 	// ids has the id under which each partition was last asked, or committed for.
 	ids map[TP]int64
+	// metadataLimit is halved, as a member's is, until the broker takes the commits.
+	metadataLimit int
 }
 
 // open returns the partitions that have not followed.
@@ -106,10 +113,19 @@ func (a *applier) round(ctx context.Context, withdraw bool) error {
 	}
 	// If a note cannot be written, the request that it would replace expires soon.
 	_ = requests.Write(ctx, a.cluster, a.sub.Group, notes)
-	if len(commits) > 0 {
-		return a.cluster.Commit(ctx, a.sub.Group, commits)
+	if len(commits) == 0 {
+		return requests.Write(ctx, a.cluster, a.sub.Group, asks)
 	}
-	return requests.Write(ctx, a.cluster, a.sub.Group, asks)
+	err = a.cluster.Commit(ctx, a.sub.Group, commits)
+	switch {
+	case !sidecar.CommitTooLarge(err):
+		return err
+	case a.metadataLimit <= leastMetadata:
+		return fmt.Errorf("%w; raise the brokers' offset.metadata.max.bytes, or act on fewer partitions at once", err)
+	}
+	// The broker may have taken some partitions' commits, and those keep their marks.
+	a.metadataLimit /= 2
+	return a.round(ctx, withdraw)
 }
 
 // request words a step for a partition in the given state. Asking again keeps the id for as long as
@@ -133,17 +149,11 @@ func (a *applier) commit(step *Step, s *Snapshot, pending requests.Request) kafk
 	if !committed {
 		state.Base, epoch = step.From, -1
 	}
-	follow := func(r requests.Request) {
-		if r.Seek {
-			state, epoch = offsets.State{Base: r.Offset, Epoch: -1}, -1
-		}
-		state.Request, state.Paused = r.ID, r.Paused
+	if pending.ID != a.ids[step.TP] {
+		state, epoch = sidecar.Follow(state, epoch, pending)
 	}
-	if pending.ID > state.Request && pending.ID != a.ids[step.TP] {
-		follow(pending)
-	}
-	follow(a.request(step, state))
-	return kafkaclient.Commit{Offset: state.Base, Epoch: epoch, Metadata: state.Encode(offsets.DefaultLimit)}
+	state, epoch = sidecar.Follow(state, epoch, a.request(step, state))
+	return kafkaclient.Commit{Offset: state.Base, Epoch: epoch, Metadata: state.Encode(a.metadataLimit)}
 }
 
 // giveUp withdraws the open requests and says how things were left.
@@ -151,7 +161,7 @@ func (a *applier) giveUp(ctx context.Context, trouble error) error {
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawWithin)
 	defer cancel()
 	withdrawErr := a.round(last, true)
-	if len(a.open()) > 0 && len(a.ids) > 0 && !forbidden(trouble) && sleep.For(last, lateCommit) {
+	if len(a.open()) > 0 && len(a.ids) > 0 && !hopeless(trouble) && sleep.For(last, lateCommit) {
 		// One withdrawal that went through is enough.
 		if err := a.round(last, true); err == nil {
 			withdrawErr = nil
@@ -161,7 +171,7 @@ func (a *applier) giveUp(ctx context.Context, trouble error) error {
 	switch {
 	case len(open) == 0:
 		return nil
-	case forbidden(trouble) && len(open) == len(a.plan.Steps):
+	case hopeless(trouble) && len(open) == len(a.plan.Steps):
 		return fmt.Errorf("nothing was changed: %w", trouble)
 	case ctx.Err() != nil:
 		trouble = errors.New("interrupted")

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -123,6 +124,56 @@ func TestAPauseKeepsWhatIsFinishedAndASeekDiscardsIt(t *testing.T) {
 	}
 	if left := s.standing(); left.Seek || !left.Paused {
 		t.Errorf("after a reset by Kafka's tool, a member would follow %+v", left)
+	}
+}
+
+// A member that took the commit for an earlier topic's would start at the beginning.
+func TestASeekOfAStoppedGroupIsNotTiedToTheTopicOfTheLastCommit(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, testkafka.Start(t), offsets.State{Base: 4, Topic: 0xfeedbeef}.Encode(offsets.DefaultLimit))
+	if err := <-s.start(t.Context(), s.plan(seek(t, "7")), testkafka.Patience); err != nil || s.state().Base != 7 || s.state().Topic != 0 {
+		t.Errorf("got %+v, %v", s.state(), err)
+	}
+}
+
+// limitMetadata stands for the broker's offset.metadata.max.bytes.
+func (s *scene) limitMetadata(limit int) {
+	s.kafka.Fake.Fault(kfake.Fault{
+		Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.OffsetMetadataTooLarge, Count: -1,
+		When: func(r kmsg.Request) bool {
+			metadata := r.(*kmsg.OffsetCommitRequest).Topics[0].Partitions[0].Metadata
+			return metadata != nil && len(*metadata) > limit
+		},
+	})
+}
+
+func TestAPauseFitsItsCommitToTheBrokersLimit(t *testing.T) {
+	t.Parallel()
+	const limit = 256
+	full := offsets.State{Base: 4}
+	for offset := int64(5); offset < 5000; offset += 2 {
+		full.Marks = append(full.Marks, offsets.Range{From: offset, To: offset + 1})
+	}
+	s := newScene(t, testkafka.StartFake(t), full.Encode(limit))
+	s.limitMetadata(limit)
+	before := s.state().Marks
+	if err := <-s.start(t.Context(), s.plan(group.Change{Paused: true}), testkafka.Patience); err != nil {
+		t.Fatal(err)
+	}
+	// The request's id takes the place of the highest marks.
+	after := s.state()
+	if kept := len(after.Marks); !after.Paused || after.Base != 4 || kept < len(before)*9/10 || !slices.Equal(after.Marks, before[:kept]) {
+		t.Errorf("of %d marks, the pause left %+v", len(before), after)
+	}
+}
+
+func TestASeekThatNoCommitCanRecordMovesNothing(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, testkafka.StartFake(t), "")
+	s.limitMetadata(10)
+	err := <-s.start(t.Context(), s.plan(seek(t, "7")), time.Hour)
+	if err == nil || !strings.Contains(err.Error(), "offset.metadata.max.bytes") || s.state().Base != 4 {
+		t.Errorf("got %+v, %v", s.state(), err)
 	}
 }
 
