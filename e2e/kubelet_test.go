@@ -160,6 +160,28 @@ func TestARollingUpdateInTheKubeletsOrderLosesAndRepeatsNothing(t *testing.T) {
 	}
 }
 
+// The kubelet updates a mounted ConfigMap in the pods that a rollout is about to replace.
+func TestTheDrainHookWorksWithTheNextReleasesConfiguration(t *testing.T) {
+	t.Parallel()
+	s := harness.New(t, harness.Options{})
+	sidecar := s.Start()
+	_, control := sidecar.Addresses()
+	next := s.Config("listen.control: "+control, "target.token: ${SET_ONLY_IN_NEW_PODS}", "known_only_to_new_pods: true")
+	hook := func() *harness.Process {
+		return harness.Spawn(t, []string{"PUSHKA_CONFIG=" + next}, readShippedPod(t).Sidecars[0].Lifecycle.PreStop.Exec.Command[1:]...)
+	}
+	if code := hook().Wait(); code != 0 {
+		t.Fatalf("the hook exited with %d", code)
+	}
+	sidecar.AwaitLog(`"msg":"drained"`)
+
+	// With no sidecar to drain, the file is the likelier mistake.
+	next = s.Config("listen.control: "+harness.ReservePort(t), "known_only_to_new_pods: true")
+	if failed := hook(); failed.Wait() != 2 || !strings.Contains(failed.Output(), "known_only_to_new_pods") {
+		t.Errorf("the hook exited with %d and wrote %q", failed.Wait(), failed.Output())
+	}
+}
+
 // checkJournal requires that each key's records arrived once and in order. Key i has the values i, i+keys, and so on.
 func checkJournal(t *testing.T, journal string, produced, keys int) {
 	t.Helper()

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/control"
@@ -38,12 +41,27 @@ type drainCmd struct{ beside }
 // Run has no deadline of its own: the sidecar's drain has one.
 func (c *drainCmd) Run(ctx context.Context) error {
 	client, err := c.client()
-	if err != nil {
-		return err
+	if err == nil {
+		err = client.Drain(ctx)
+	} else if c.Control == "" && drainDespiteFile(ctx, c.Config) {
+		err = nil
 	}
-	if err := client.Drain(ctx); err != nil {
+	if err != nil {
 		return err
 	}
 	fmt.Println("Drained. The sidecar takes no more records until it is restarted.")
 	return nil
+}
+
+// drainDespiteFile reads only the control address from a configuration that does not load, and reports whether
+// a sidecar there has drained. The kubelet updates a ConfigMap under running pods, so the file that their
+// preStop hook finds may have the next release's keys and variables.
+func drainDespiteFile(ctx context.Context, path string) bool {
+	var file struct{ Listen config.Listen }
+	text, err := os.ReadFile(path)
+	if err != nil || yaml.Unmarshal(text, &file) != nil {
+		return false
+	}
+	client, err := control.NewClient(os.ExpandEnv(cmp.Or(file.Listen.Control, config.DefaultControl)))
+	return err == nil && client.Drain(ctx) == nil
 }
