@@ -1,7 +1,7 @@
 # The binary links glibc, so the two images must be of the same Debian release.
-ARG BUILD_IMAGE=docker.io/library/golang:1.26-bookworm
+ARG BUILD_IMAGE=docker.io/library/golang:1.26-trixie
 # glibc and CA certificates; no shell.
-ARG RUNTIME_IMAGE=gcr.io/distroless/base-nossl-debian12:nonroot
+ARG RUNTIME_IMAGE=gcr.io/distroless/base-nossl-debian13:nonroot
 
 # The compiler runs natively and builds for the target, amd64 or arm64, so nothing is emulated.
 FROM --platform=$BUILDPLATFORM $BUILD_IMAGE AS build
