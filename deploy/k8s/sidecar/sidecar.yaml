@@ -8,7 +8,7 @@ spec:
       labels:
         pushka-sidecar: "true"
     spec:
-      # drain_timeout (35s by default), and then the app's own shutdown.
+      # drain_timeout (35s by default), up to 10s to commit and leave, and then the app's own shutdown.
       terminationGracePeriodSeconds: 60
       initContainers:
         - name: pushka
@@ -45,6 +45,8 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 3
+            # The hook runs before this restart too, and a stuck sidecar never finishes its drain.
+            terminationGracePeriodSeconds: 10
           # Memory is 3 × buffer + 128Mi, here for the default of 64MiB.
           resources:
             requests:
