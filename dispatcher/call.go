@@ -50,13 +50,29 @@ func (c *Call) stopIfAnswered() {
 
 // flight is the calls that the app has.
 type flight struct {
-	// calls is ascending by id.
-	calls []*Call
+	// slots is ascending by id. A call that ends leaves its slot empty until half of them are, so that
+	// ending one does not move all later ones. calls counts the rest.
+	slots []slot
+	calls int
 	// records counts the unanswered records, and fresh those of them in fresh calls.
 	records, fresh int
 	// alone says that a suspect is in flight, so nothing else may be.
 	alone  bool
 	lastID uint64
+}
+
+type slot struct {
+	firstID uint64
+	call    *Call
+}
+
+// all yields the calls, oldest first.
+func (f *flight) all(yield func(*Call) bool) {
+	for _, s := range f.slots {
+		if s.call != nil && !yield(s.call) {
+			return
+		}
+	}
 }
 
 // launch numbers a call's records and puts them in flight.
@@ -69,7 +85,8 @@ func (f *flight) launch(c *Call) {
 		r.part.active++
 		c.Deliveries = append(c.Deliveries, Delivery{Record: r, ID: f.lastID, Attempt: uint32(r.attempts()) + 1}) //nolint:gosec // A small count.
 	}
-	f.calls = append(f.calls, c)
+	f.slots = append(f.slots, slot{c.firstID, c})
+	f.calls++
 	f.records += c.open
 	if c.fresh {
 		f.fresh += c.open
@@ -97,7 +114,7 @@ func (f *flight) land(c *Call, i int) *Record {
 
 // search returns the place of the call that would hold a delivery, or -1.
 func (f *flight) search(id uint64) int {
-	i, exact := slices.BinarySearchFunc(f.calls, id, func(c *Call, id uint64) int { return cmp.Compare(c.firstID, id) })
+	i, exact := slices.BinarySearchFunc(f.slots, id, func(s slot, id uint64) int { return cmp.Compare(s.firstID, id) })
 	if exact {
 		return i
 	}
@@ -106,13 +123,15 @@ func (f *flight) search(id uint64) int {
 
 // holder returns the call in which a delivery is unanswered, or nil.
 func (f *flight) holder(id uint64) *Call {
-	if i := f.search(id); i >= 0 && f.calls[i].index(id) >= 0 {
-		return f.calls[i]
+	if i := f.search(id); i >= 0 && f.slots[i].call != nil && f.slots[i].call.index(id) >= 0 {
+		return f.slots[i].call
 	}
 	return nil
 }
 
 func (f *flight) remove(c *Call) {
-	i := f.search(c.firstID)
-	f.calls = slices.Delete(f.calls, i, i+1)
+	f.slots[f.search(c.firstID)].call = nil
+	if f.calls--; len(f.slots) > 2*f.calls {
+		f.slots = slices.DeleteFunc(f.slots, func(s slot) bool { return s.call == nil })
+	}
 }

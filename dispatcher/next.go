@@ -53,7 +53,7 @@ func (s *Scheduler) inFlight() int {
 	if s.policy.Mode == config.ModeStream {
 		return s.flight.records
 	}
-	return len(s.flight.calls)
+	return s.flight.calls
 }
 
 // due reports whether a time has come, and otherwise asks to be woken for it.

@@ -80,7 +80,7 @@ func (s *Scheduler) find(p *Partition, offset int64) *Record {
 // out yields every record whose turn has come and, for one in flight, its call.
 func (s *Scheduler) out() iter.Seq2[*Record, *Call] {
 	return func(yield func(*Record, *Call) bool) {
-		for _, c := range s.flight.calls {
+		for c := range s.flight.all {
 			for _, r := range c.records {
 				if r != nil && !yield(r, c) {
 					return
@@ -110,7 +110,7 @@ func (s *Scheduler) withdraw(match func(*Record) bool) {
 		}
 	}
 	s.dequeue(match)
-	for _, c := range s.flight.calls {
+	for c := range s.flight.all {
 		for i, r := range c.records {
 			if r != nil && match(r) {
 				s.flight.land(c, i)
