@@ -22,8 +22,8 @@ type Call struct {
 	// load is the number of records that the app had once this call was sent.
 	load int
 	// fresh: none of its records has failed. probe: sent while the app was not healthy. alone: a
-	// suspect, with nothing else in flight.
-	fresh, probe, alone bool
+	// suspect, with nothing else in flight. secondChance: a probe that went in a fresh one's place.
+	fresh, probe, alone, secondChance bool
 	// early is the verdict for tracing when every answer came through Answer: the last failure, or an ack.
 	early Verdict
 

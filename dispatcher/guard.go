@@ -17,6 +17,8 @@ const (
 	lastConnectWait = 500 * time.Millisecond
 	// A busy answer costs the record nothing, and a row of them often means only a row of busy keys.
 	firstBusyWait = time.Millisecond
+	// Once the wait between fresh probes is this long, they take turns with second chances.
+	secondChanceWait = 500 * time.Millisecond
 )
 
 // guard tells a failing app from failing records, and paces the probes of one that is not healthy.
@@ -38,6 +40,9 @@ type guard struct {
 
 	// Records that have failed before are paced apart, so that they never hold up a fresh one.
 	freshPace, againPace pacer
+	// againsTurn offers the next probe to a record that has failed, although fresh ones wait. An app that
+	// fails each record once would otherwise never be seen to ack.
+	againsTurn bool
 }
 
 // strike is a failure of n records, up to a delivery id.
@@ -87,6 +92,7 @@ func (g *guard) acked(c *Call, id uint64, n int) {
 		return
 	}
 	g.freshPace.at, g.freshPace.wait, g.againPace.at, g.againPace.wait = 0, 0, 0, 0
+	g.againsTurn = c.secondChance
 	if g.acks += n; g.health != Failing || g.acks >= acksToRecover {
 		g.become(Healthy, "")
 	}
@@ -147,6 +153,17 @@ func (g *guard) slowDown(c *Call, v Verdict, now time.Duration) {
 	p.wait = min(max(2*p.wait, shortest), longest)
 	p.at = now + p.wait
 	g.againPace.at, g.againPace.wait = max(g.againPace.at, p.at), max(g.againPace.wait, p.wait)
+	g.againsTurn = c.fresh && v.Kind != Unreachable && p.wait >= secondChanceWait
+}
+
+// giveSecondChance reports whether a record that has failed may take the place of the fresh probe that is due.
+func (g *guard) giveSecondChance(now time.Duration) bool {
+	if last := g.againPace.sent; !g.againsTurn || last != nil && last.open > 0 {
+		return false
+	}
+	// The next fresh probe waits its turn, but not for a call that hangs.
+	g.againsTurn, g.freshPace.at = false, now+max(g.freshPace.wait, secondChanceWait)
+	return true
 }
 
 // ended frees the way for the next probe, whatever became of this call.
@@ -161,7 +178,7 @@ func (g *guard) become(health Health, reason string) {
 		g.acks = 0
 	}
 	if health == Healthy {
-		g.freshPace, g.againPace = pacer{}, pacer{}
+		g.freshPace, g.againPace, g.againsTurn = pacer{}, pacer{}, false
 	}
 	g.health, g.reason = health, reason
 }

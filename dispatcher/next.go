@@ -1,6 +1,7 @@
 package dispatcher
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -118,9 +119,13 @@ func (s *Scheduler) probe() *Call {
 		return nil
 	}
 	var c *Call
-	switch again, suspect := leastRecent(s.again), leastRecent(s.suspects); {
+	switch again, suspect := byLastTry(s.again, -1), byLastTry(s.suspects, -1); {
 	case fresh && s.guard.health == Down:
 		c = s.one(&s.fresh, 0)
+	case fresh && again >= 0 && s.guard.giveSecondChance(s.now):
+		// The latest failure is most likely a probe's, and not a record that was bad before the outage.
+		c = s.one(&s.again, byLastTry(s.again, +1))
+		c.secondChance = true
 	case fresh:
 		c = s.one(&s.fresh, s.rng.IntN(len(s.fresh)))
 	case suspect < 0 || again >= 0 && s.again[again].record.trouble.lastID < s.suspects[suspect].record.trouble.lastID:
@@ -134,11 +139,11 @@ func (s *Scheduler) probe() *Call {
 	return c
 }
 
-// leastRecent returns the index of the troubled record that was tried longest ago, or -1.
-func leastRecent(q queue) int {
+// byLastTry returns the index of the troubled record that was tried longest ago (-1) or last (+1), or else -1.
+func byLastTry(q queue, end int) int {
 	best := -1
 	for i, e := range q {
-		if best < 0 || e.record.trouble.lastID < q[best].record.trouble.lastID {
+		if best < 0 || cmp.Compare(e.record.trouble.lastID, q[best].record.trouble.lastID) == end {
 			best = i
 		}
 	}

@@ -299,6 +299,43 @@ func TestARunOfBadRecordsDrainsSlowly(t *testing.T) {
 	w.check()
 }
 
+// Every key can be at such a record after a backlog, since each runs until it meets one.
+func TestRecordsThatFailOnceAreNotStarvedByOthersThatWill(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
+		for name, app := range map[string]func(*stored) dispatcher.Verdict{
+			"first attempt": only(dispatcher.Retry, func(r *stored) bool { return r.attempt == 1 }),
+			"first try":     only(dispatcher.Retry, func(r *stored) bool { return r.tries == 1 }),
+			"busy at first": only(dispatcher.Busy, func(r *stored) bool { return r.tries == 1 }),
+		} {
+			w := newWorld(t, 1, policy, 1, 0)
+			w.app.answer = app
+			w.fill(250, 250)
+			w.solo()
+			if w.run(30 * time.Second); w.acked != 250 {
+				t.Fatalf("%s: %d of 250 records acked after 30 s", name, w.acked)
+			}
+			w.check()
+		}
+	})
+}
+
+func TestALongOutageCostsNoRecordASecondAttemptWhileOthersAreUntried(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
+		policy.Retry.Attempts = 2
+		w := newWorld(t, 1, policy, 1, 0)
+		v := verdict(dispatcher.Retry)
+		w.app.outage = &v
+		w.fill(1000, 1000)
+		w.solo()
+		if w.run(time.Hour); len(w.calls) > 750 {
+			t.Errorf("%d calls in an hour, want one in 5 s", len(w.calls))
+		}
+		w.app.outage = nil
+		w.run(2 * time.Minute)
+		w.check()
+	})
+}
+
 func TestAMisroutedRecordCountsOnlyWhileOthersAreAcked(t *testing.T) {
 	w := newWorld(t, 1, defaults(config.ModeSingle), 1, 0)
 	bad := w.fill(1, 1)[0]

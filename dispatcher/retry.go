@@ -70,6 +70,10 @@ func (s *Scheduler) charge(c *Call, t *trouble, v Verdict, first bool, previousT
 		// The call was under way before we knew of the outage.
 		outage && !c.probe:
 		return ""
+	case outage && c.secondChance:
+		// A long outage must not wear records out, but their next try should not pass for the first.
+		t.attempts = max(t.attempts, 1)
+		return ""
 	}
 	t.attempts++
 	switch {
