@@ -6,8 +6,6 @@ import (
 	"net"
 	"net/http"
 
-	"google.golang.org/grpc"
-
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/publish"
 	"github.com/pushka-sidecar/pushka/internal/status"
@@ -55,9 +53,8 @@ func Serve(ctx context.Context, cfg *config.Config, log *slog.Logger, process Pr
 	tel.Observe(s.Status)
 
 	publisher := publish.New(s.Producer(), cfg.Publish)
-	rpc := grpc.NewServer(grpc.MaxRecvMsgSize(int(cfg.Publish.MaxRequest)))
+	rpc := publisher.NewGRPCServer()
 	defer rpc.Stop()
-	publisher.Register(rpc)
 	metricsAddress, metricsURL := addressOf(metricsListener)
 	controlAddress, controlURL := addressOf(controlListener)
 	if controlAddress != config.DefaultControl {

@@ -4,25 +4,39 @@ import (
 	"context"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/producer"
 	pushkav1 "github.com/pushka-sidecar/pushka/proto/pushka/v1"
 )
 
-// Register adds the PublisherService to a server, whose receive limit must be publish.max_request.
-func (s *Service) Register(server *grpc.Server) {
-	pushkav1.RegisterPublisherServiceServer(server, grpcService{service: s})
+// NewGRPCServer returns a server for the PublisherService, which the caller must stop.
+func (s *Service) NewGRPCServer() *grpc.Server {
+	server := grpc.NewServer(grpc.MaxRecvMsgSize(int(s.cfg.MaxRequest)), grpc.ForceServerCodecV2(rawRequests{encoding.GetCodecV2(proto.Name)}))
+	server.RegisterService(&grpc.ServiceDesc{
+		ServiceName: pushkav1.PublisherService_ServiceDesc.ServiceName,
+		Methods:     []grpc.MethodDesc{{MethodName: "Publish", Handler: s.handleGRPC}},
+	}, nil)
+	return server
 }
 
-type grpcService struct {
-	pushkav1.UnimplementedPublisherServiceServer
-	service *Service
+// rawRequests is a codec that leaves a request as its bytes.
+type rawRequests struct{ encoding.CodecV2 }
+
+func (rawRequests) Unmarshal(data mem.BufferSlice, v any) error {
+	*v.(*[]byte) = data.Materialize()
+	return nil
 }
 
-func (g grpcService) Publish(ctx context.Context, request *pushkav1.PublishRequest) (*pushkav1.PublishResponse, error) {
-	results, err := g.publish(ctx, request)
+func (s *Service) handleGRPC(_ any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+	var request []byte
+	if err := receive(&request); err != nil {
+		return nil, err
+	}
+	results, err := s.publishProtobuf(ctx, request)
 	if err != nil {
 		return nil, status.Error(classify(err).grpc, err.Error())
 	}
@@ -35,40 +49,17 @@ func (g grpcService) Publish(ctx context.Context, request *pushkav1.PublishReque
 	return response, nil
 }
 
-func (g grpcService) publish(ctx context.Context, request *pushkav1.PublishRequest) ([]producer.Result, error) {
-	if err := g.service.admit(request.GetTopic()); err != nil {
+func (s *Service) publishProtobuf(ctx context.Context, request []byte) ([]producer.Result, error) {
+	topic, encoded, err := splitRequest(request)
+	if err != nil {
 		return nil, err
 	}
-	switch n := len(request.GetRecords()); {
-	case n == 0:
-		// Some clients drop a misspelt field in silence, and that must not look like success.
-		return nil, invalid.errorf("the request has no records")
-	case n > maxRecords:
-		return nil, errTooMany
+	if err := s.admit(topic); err != nil {
+		return nil, err
 	}
-	records := make([]producer.Record, len(request.GetRecords()))
-	headers := make([]dispatcher.Header, 0, len(records))
-	for i, in := range request.GetRecords() {
-		r := &records[i]
-		r.Key, r.TimestampMs = in.GetKey(), in.GetTimestampMs()
-		if value, ok := in.GetContent().(*pushkav1.PublishRecord_Value); ok {
-			r.Value = present(value.Value)
-		} else if !in.GetTombstone() {
-			return nil, invalid.errorf("record %d: set value, or tombstone to true", i)
-		}
-		first := len(headers)
-		for _, h := range in.GetHeaders() {
-			headers = append(headers, dispatcher.Header{Key: h.GetKey(), Value: h.GetValue()})
-		}
-		r.Headers = headers[first:]
+	records, err := readRecords(encoded)
+	if err != nil {
+		return nil, err
 	}
-	return g.service.publish(ctx, request.GetTopic(), records)
-}
-
-// present keeps empty bytes from passing for a null.
-func present(b []byte) []byte {
-	if b == nil {
-		return []byte{}
-	}
-	return b
+	return s.publish(ctx, topic, records)
 }

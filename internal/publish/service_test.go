@@ -47,8 +47,7 @@ func newRig(t testing.TB, k *testkafka.Cluster) *rig {
 	service := publish.New(r.producer, config.Publish{Topics: []string{r.topic, "absent"}, MaxRequest: maxRequest})
 
 	// Both protocols share a port, as on the control address.
-	rpc := grpc.NewServer()
-	service.Register(rpc)
+	rpc := service.NewGRPCServer()
 	web := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if request.ProtoMajor == 2 {
 			rpc.ServeHTTP(w, request)
@@ -235,10 +234,11 @@ func TestOversizeIsRefused(t *testing.T) {
 	large := strings.Repeat("x", maxRequest+1)
 	r.post(413, "publish.max_request", r.topic, text(large), "Expect: 100-continue")
 	r.post(413, "publish.max_request", r.topic, io.MultiReader(text(large)))
+	r.call(codes.ResourceExhausted, "larger than max", r.topic, value(large))
 	r.post(413, "10000 records", r.topic+"/batch", text(`{"records": [`+strings.Repeat(`{"value": ""},`, 10_000)+`{"value": ""}]}`))
 	r.call(codes.InvalidArgument, "10000 records", r.topic, slices.Repeat([]*pushkav1.PublishRecord{value("")}, 10_001)...)
 
-	noise := make([]byte, maxRequest)
+	noise := make([]byte, maxRequest-1024)
 	rand.Read(noise)
 	r.post(413, "max.message.bytes", r.topic, text(string(noise)))
 	r.call(codes.InvalidArgument, "1 of 2 records", r.topic, value("small"), value(string(noise)))
