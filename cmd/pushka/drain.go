@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/control"
@@ -57,11 +54,10 @@ func (c *drainCmd) Run(ctx context.Context) error {
 // a sidecar there has drained. The kubelet updates a ConfigMap under running pods, so the file that their
 // preStop hook finds may have the next release's keys and variables.
 func drainDespiteFile(ctx context.Context, path string) bool {
-	var file struct{ Listen config.Listen }
-	text, err := os.ReadFile(path)
-	if err != nil || yaml.Unmarshal(text, &file) != nil {
+	address, err := config.ControlAddress(path)
+	if err != nil {
 		return false
 	}
-	client, err := control.NewClient(os.ExpandEnv(cmp.Or(file.Listen.Control, config.DefaultControl)))
+	client, err := control.NewClient(address)
 	return err == nil && client.Drain(ctx) == nil
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -63,6 +64,19 @@ func (s Source) Load() (*Config, error) {
 		return nil, fmt.Errorf("reading the configuration: %w", err)
 	}
 	return s.parse(data)
+}
+
+// ControlAddress reads only listen.control from a file, whose other keys and variables need not be valid.
+func ControlAddress(path string) (string, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	var file struct{ Listen Listen }
+	if err := yaml.Unmarshal(text, &file); err != nil {
+		return "", err
+	}
+	return expand(cmp.Or(file.Listen.Control, DefaultControl))
 }
 
 func (s Source) parse(data []byte) (*Config, error) {
