@@ -15,6 +15,7 @@ import (
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/dispatcher/httpwire"
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/render"
 	"github.com/pushka-sidecar/pushka/internal/traceheader"
 )
 
@@ -142,7 +143,7 @@ func (x *exchange) findMediaType(headers []dispatcher.Header) bool {
 }
 
 func validMediaType(value []byte) bool {
-	if len(value) > maxMediaType || bytes.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }) {
+	if len(value) > maxMediaType || bytes.ContainsFunc(value, render.NotPrintableASCII) {
 		return false
 	}
 	name, _, err := mime.ParseMediaType(string(value))

@@ -12,6 +12,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/render"
 	"github.com/pushka-sidecar/pushka/internal/sleep"
 )
 
@@ -57,7 +58,7 @@ func (k *keyring) renewTokens(ctx context.Context) {
 			return
 		}
 		// librdkafka would refuse such a token with an error that quotes it.
-		if err == nil && strings.ContainsFunc(token.TokenValue, func(r rune) bool { return r < ' ' || r > '~' }) {
+		if err == nil && strings.ContainsFunc(token.TokenValue, render.NotPrintableASCII) {
 			err = errors.New("the token has a character that is not printable ASCII, such as a byte order mark or a line break")
 		}
 		if err != nil {

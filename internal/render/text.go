@@ -32,6 +32,9 @@ func Text(s string) string {
 	return b.String()
 }
 
+// NotPrintableASCII reports whether r is outside what every protocol can carry as it is, in a header or a token.
+func NotPrintableASCII(r rune) bool { return r < ' ' || r > '~' }
+
 // Cut shortens s to at most limit characters, the last of which is then an ellipsis.
 func Cut(s string, limit int) string {
 	count, keep := 0, 0

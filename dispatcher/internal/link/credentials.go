@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/render"
 )
 
 // minSecret is the length below which a header's value is not hidden in the app's words. Such a value
@@ -59,7 +60,7 @@ func readHeader(secret config.Secret) (string, error) {
 		return "", err
 	case value == "" && secret.File != "":
 		return "", fmt.Errorf("the file %s is empty", secret.File)
-	case strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }):
+	case strings.ContainsFunc(value, render.NotPrintableASCII):
 		return "", errors.New("must be one line of printable ASCII")
 	}
 	return value, nil
