@@ -2,7 +2,6 @@ package publish
 
 import (
 	"reflect"
-	"slices"
 	"testing"
 	"unicode/utf8"
 
@@ -44,11 +43,12 @@ func FuzzARequestMeansWhatItDoesToTheGeneratedCode(f *testing.F) {
 		if err == nil {
 			got, err = readRecords(encoded)
 		}
+		// DeepEqual tells null from empty.
 		wantTopic, want, ok := readWithGeneratedCode(request)
 		switch {
 		case !ok && err == nil && !hasTopicThatIsNotText(request):
 			t.Fatalf("accepted %v, which the generated code refuses", got)
-		case ok && (err != nil || topic != wantTopic || !slices.EqualFunc(got, want, sameRecord)):
+		case ok && (err != nil || topic != wantTopic || !reflect.DeepEqual(got, want)):
 			t.Fatalf("got %q, %#v, %v; want %q, %#v", topic, got, err, wantTopic, want)
 		}
 	})
@@ -83,6 +83,3 @@ func readWithGeneratedCode(encoded []byte) (topic string, records []producer.Rec
 	}
 	return request.GetTopic(), records, len(records) > 0 && len(records) <= maxRecords
 }
-
-// sameRecord tells null from empty.
-func sameRecord(a, b producer.Record) bool { return reflect.DeepEqual(a, b) }
