@@ -10,7 +10,7 @@ import (
 	"github.com/bufbuild/protocompile/options"
 	"github.com/bufbuild/protocompile/parser"
 	"github.com/bufbuild/protocompile/reporter"
-	confluent "github.com/confluentinc/confluent-kafka-go/v2/schemaregistry/confluent/types"
+	_ "github.com/confluentinc/confluent-kafka-go/v2/schemaregistry/confluent/type" // registers confluent/type/*.proto
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -144,10 +144,6 @@ type protoFiles struct{ protoregistry.Files }
 func (f *protoFiles) FindFileByPath(path string) (protoreflect.FileDescriptor, error) {
 	if file, err := f.Files.FindFileByPath(path); err == nil {
 		return file, nil
-	}
-	if path == "confluent/type/decimal.proto" {
-		// Confluent's Go client registers it under another path than the registry does.
-		return confluent.File_confluent_types_decimal_proto, nil
 	}
 	return protoregistry.GlobalFiles.FindFileByPath(path)
 }
