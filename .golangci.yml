@@ -6,6 +6,7 @@ linters:
     - bidichk
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errorlint
     - fatcontext
@@ -27,6 +28,34 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    # Imports point one way: cmd, ops, sidecar, dlq, dispatcher, internal. Only tests import test.
+    depguard:
+      rules:
+        product:
+          files: ["${config-path}/cmd/**", "${config-path}/ops/**", "${config-path}/sidecar/**", "${config-path}/dlq/**", "${config-path}/dispatcher/**", "${config-path}/internal/**", "!$test"]
+          deny:
+            - pkg: github.com/pushka-sidecar/pushka/test
+        below-ops:
+          files: ["${config-path}/sidecar/**", "${config-path}/dlq/**", "${config-path}/dispatcher/**", "${config-path}/internal/**", "!$test"]
+          deny:
+            - pkg: github.com/pushka-sidecar/pushka/ops
+        below-sidecar:
+          files: ["${config-path}/dlq/**", "${config-path}/dispatcher/**", "${config-path}/internal/**", "!$test"]
+          deny:
+            - pkg: github.com/pushka-sidecar/pushka/sidecar
+        below-dlq:
+          files: ["${config-path}/dispatcher/**", "${config-path}/internal/**", "!$test"]
+          deny:
+            - pkg: github.com/pushka-sidecar/pushka/dlq
+        below-dispatcher:
+          files: ["${config-path}/internal/**", "!$test"]
+          deny:
+            - pkg: github.com/pushka-sidecar/pushka/dispatcher
+        no-kafka:
+          files: ["${config-path}/dispatcher/**", "${config-path}/sidecar/offsets/**", "${config-path}/internal/record/**", "${config-path}/internal/stages/**", "!$test"]
+          deny:
+            - pkg: github.com/pushka-sidecar/pushka/internal/kafka
+            - pkg: github.com/confluentinc/confluent-kafka-go/v2/kafka
     gocyclo:
       min-complexity: 25
     nolintlint:

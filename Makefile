@@ -45,18 +45,18 @@ clean:
 
 .PHONY: lint-page
 lint-page: ## the status page's script; needs Node.js
-	cd internal/control/page && npx --yes --package typescript@7.1.2 tsc -p . && npx --yes @biomejs/biome@2.6.12 ci --error-on-warnings .
+	cd ops/control/page && npx --yes --package typescript@7.1.2 tsc -p . && npx --yes @biomejs/biome@2.6.12 ci --error-on-warnings .
 
 .PHONY: bench
 bench: ## the benchmark; BENCH='cliffs --rounds 1' gives it arguments
-	$(GO) run ./bench $(BENCH)
+	$(GO) run ./test/bench $(BENCH)
 
 SEED ?= 0
 SOAK ?= 20m
 
 .PHONY: chaos soak
 chaos: ## 1,000,000 records and 100 faults on three Apache Kafka brokers; needs Java and Maven
-	PUSHKA_TEST_APACHE=1 $(GO) test ./e2e/chaos -count=1 -v -timeout 30m -run Chaos -records 1000000 -faults 100 -interval 2500ms -seed $(SEED)
+	PUSHKA_TEST_APACHE=1 $(GO) test ./test/chaos -count=1 -v -timeout 30m -run Chaos -records 1000000 -faults 100 -interval 2500ms -seed $(SEED)
 
 soak: ## members come and go for $(SOAK), beside one whose goroutines, files and memory must stay flat
-	$(GO) test ./e2e/chaos -count=1 -v -timeout 0 -run Soak -soak $(SOAK)
+	$(GO) test ./test/chaos -count=1 -v -timeout 0 -run Soak -soak $(SOAK)

@@ -187,7 +187,7 @@ func (s *Scheduler) split(c *Call, v *Verdict, n int) {
 		}
 		s.flight.land(c, i)
 		if !logged {
-			s.observer.Failed(r, *v, r.attempts())
+			s.observer.Failed(r.Record, *v, r.attempts())
 			logged = true
 		}
 		switch v.Kind {

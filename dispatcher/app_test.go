@@ -6,7 +6,7 @@ import (
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/promise"
+	"github.com/pushka-sidecar/pushka/test/promise"
 )
 
 // app is how every member's app behaves.

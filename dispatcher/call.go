@@ -14,7 +14,7 @@ type Call struct {
 	ctx  callContext
 
 	// records parallels Deliveries, with nil for each that is answered or withdrawn.
-	records []*Record
+	records []*entry
 	open    int
 	firstID uint64
 	bytes   int
@@ -28,7 +28,7 @@ type Call struct {
 	early Verdict
 
 	// A call of one record needs no further allocation.
-	oneRecord   [1]*Record
+	oneRecord   [1]*entry
 	oneDelivery [1]Delivery
 }
 
@@ -83,7 +83,7 @@ func (f *flight) launch(c *Call) {
 		f.lastID++
 		r.place = inFlight
 		r.part.active++
-		c.Deliveries = append(c.Deliveries, Delivery{Record: r, ID: f.lastID, Attempt: uint32(r.attempts()) + 1}) //nolint:gosec // A small count.
+		c.Deliveries = append(c.Deliveries, Delivery{Record: r.Record, ID: f.lastID, Attempt: uint32(r.attempts()) + 1}) //nolint:gosec // A small count.
 	}
 	f.slots = append(f.slots, slot{c.firstID, c})
 	f.calls++
@@ -96,7 +96,7 @@ func (f *flight) launch(c *Call) {
 }
 
 // land takes one record out of its call.
-func (f *flight) land(c *Call, i int) *Record {
+func (f *flight) land(c *Call, i int) *entry {
 	r := c.records[i]
 	c.records[i] = nil
 	c.open--

@@ -8,13 +8,15 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 // Diverter writes records to the dead-letter topic, or forwards them.
 type Diverter interface {
 	// Divert blocks, retrying, until the broker confirms the write or ctx ends. It is called from many
 	// goroutines. trace, unless nil, is the trace context for the written record.
-	Divert(ctx context.Context, r *Record, why Diversion, trace *Trace) error
+	Divert(ctx context.Context, r *record.Record, why record.Diversion, trace *Trace) error
 }
 
 // Tracer makes spans of calls and diversions.
@@ -22,7 +24,7 @@ type Tracer interface {
 	// StartCall may set each delivery's Trace. For a call whose records were answered one by one, the
 	// reply that end gets has the last failure in Rest, or an ack.
 	StartCall(subscription string, req *Request) (end func(Reply))
-	StartDiversion(subscription string, r *Record, why Diversion) (trace *Trace, end func())
+	StartDiversion(subscription string, r *record.Record, why record.Diversion) (trace *Trace, end func())
 }
 
 // Options are what a Dispatcher works with. Only Tracer may be nil.
@@ -101,7 +103,7 @@ func (d *Dispatcher) Open(ledger Ledger) (p *Partition) {
 
 // Add takes a partition's next records and does not keep the slice. It never blocks, so the caller
 // bounds what is held.
-func (d *Dispatcher) Add(p *Partition, records []*Record) {
+func (d *Dispatcher) Add(p *Partition, records []*record.Record) {
 	d.step(func() { d.sched.Add(time.Now(), p, records) })
 }
 
@@ -143,7 +145,7 @@ func (d *Dispatcher) Abandon(parts ...*Partition) {
 
 // Skip dead-letters or discards one record for an operator, and waits until it is finished.
 func (d *Dispatcher) Skip(ctx context.Context, p *Partition, offset int64, discard bool) error {
-	var r *Record
+	var r *entry
 	d.step(func() { r = d.sched.Skip(time.Now(), p, offset, discard) })
 	if r == nil {
 		return ErrNotHeld

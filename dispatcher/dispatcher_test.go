@@ -15,6 +15,7 @@ import (
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 // rig is a real Dispatcher between a scripted transport and a scripted diverter, on synctest's clock.
@@ -33,14 +34,14 @@ type rig struct {
 func (r *rig) Send(ctx context.Context, req *dispatcher.Request, _ dispatcher.Answers) dispatcher.Reply {
 	return r.send(ctx, req)
 }
-func (r *rig) Size(*dispatcher.Record) int         { return 1 }
-func (r *rig) Failed(*dispatcher.Record, int, int) {}
-func (r *rig) Close() error                        { return nil }
-func (r *rig) Divert(ctx context.Context, _ *dispatcher.Record, _ dispatcher.Diversion, _ *dispatcher.Trace) error {
+func (r *rig) Size(*record.Record) int         { return 1 }
+func (r *rig) Failed(*record.Record, int, int) {}
+func (r *rig) Close() error                    { return nil }
+func (r *rig) Divert(ctx context.Context, _ *record.Record, _ record.Diversion, _ *dispatcher.Trace) error {
 	return r.divert(ctx)
 }
 
-func (r *rig) Finished(record *dispatcher.Record) {
+func (r *rig) Finished(record *record.Record) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.finished = append(r.finished, record.Offset)
@@ -62,9 +63,9 @@ func (r *rig) start(t *testing.T, mode string, keys ...string) {
 	r.Dispatcher = dispatcher.New(defaults(mode), dispatcher.Options{Transport: r, Diverter: r, Log: slog.New(slog.NewTextHandler(&r.log, nil))})
 	t.Cleanup(r.Dispatcher.Close)
 	r.part = r.Open(r)
-	records := make([]*dispatcher.Record, len(keys))
+	records := make([]*record.Record, len(keys))
 	for i, key := range keys {
-		records[i] = &dispatcher.Record{Offset: int64(i), Key: []byte(key)}
+		records[i] = &record.Record{Offset: int64(i), Key: []byte(key)}
 	}
 	r.Add(r.part, records)
 }

@@ -1,12 +1,16 @@
 package dispatcher
 
-import "time"
+import (
+	"time"
+
+	"github.com/pushka-sidecar/pushka/internal/record"
+)
 
 // mostWrites bounds the diversions under way, each of which holds a goroutine and a copy of its record.
 const mostWrites = 1024
 
 // divert sends r, whose turn it is, to a topic. Its lane waits until the broker has confirmed that.
-func (s *Scheduler) divert(r *Record, why Diversion) {
+func (s *Scheduler) divert(r *entry, why record.Diversion) {
 	t := r.troubled()
 	why.Attempts = t.attempts
 	t.diversion, t.reason = why, why.Reason
@@ -19,9 +23,9 @@ func (s *Scheduler) divert(r *Record, why Diversion) {
 
 // NextDiversion returns a record to write to a topic, or nil. The caller retries until the broker
 // confirms the write or the scheduler calls the record's stopWrite, and then calls EndDiversion.
-func (s *Scheduler) NextDiversion() (*Record, Diversion) {
+func (s *Scheduler) NextDiversion() (*entry, record.Diversion) {
 	if len(s.toDivert) == 0 || s.writing == mostWrites {
-		return nil, Diversion{}
+		return nil, record.Diversion{}
 	}
 	s.writing++
 	r := s.toDivert.remove(0)
@@ -30,24 +34,24 @@ func (s *Scheduler) NextDiversion() (*Record, Diversion) {
 
 // EndDiversion ends a write that NextDiversion began. It finishes the record, unless the scheduler had
 // stopped the write.
-func (s *Scheduler) EndDiversion(now time.Time, r *Record) {
+func (s *Scheduler) EndDiversion(now time.Time, r *entry) {
 	s.tick(now)
 	s.writing--
 	if r.place != diverting {
 		return
 	}
 	s.takeBack(r)
-	if why := r.trouble.diversion; why.Cause == Forwarded {
+	if why := r.trouble.diversion; why.Cause == record.Forwarded {
 		s.stats.Forwarded++
 	} else {
 		s.stats.DeadLetters[why.Cause]++
-		s.observer.DeadLettered(r, why)
+		s.observer.DeadLettered(r.Record, why)
 	}
 	s.finish(r)
 }
 
 // setAside keeps a record that is doubted, diverting or stuck.
-func (s *Scheduler) setAside(r *Record, as place) {
+func (s *Scheduler) setAside(r *entry, as place) {
 	r.place = as
 	s.aside[r] = struct{}{}
 	if as.underWay() {
@@ -56,7 +60,7 @@ func (s *Scheduler) setAside(r *Record, as place) {
 }
 
 // takeBack undoes setAside, and stops the record's write if that has begun.
-func (s *Scheduler) takeBack(r *Record) {
+func (s *Scheduler) takeBack(r *entry) {
 	delete(s.aside, r)
 	if r.place.underWay() {
 		r.part.active--

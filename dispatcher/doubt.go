@@ -1,6 +1,10 @@
 package dispatcher
 
-import "time"
+import (
+	"time"
+
+	"github.com/pushka-sidecar/pushka/internal/record"
+)
 
 // The first failures of an outage look like bad records, and acks that were already under way come in
 // among them and break the guard's row. So a dead letter that rests on a failure alone is in doubt until
@@ -16,7 +20,7 @@ func (s *Scheduler) longestDoubt() time.Duration {
 }
 
 // doubt holds back r's dead letter. Like a write, that keeps its partition from being Idle.
-func (s *Scheduler) doubt(r *Record, why Diversion) {
+func (s *Scheduler) doubt(r *entry, why record.Diversion) {
 	r.trouble.diversion, r.trouble.doubtedAt = why, s.flight.lastID
 	s.setAside(r, doubted)
 	s.doubts.push(int64(s.now+s.longestDoubt()), r)
@@ -41,12 +45,12 @@ func (s *Scheduler) settleDoubts() {
 }
 
 // worthWaiting reports whether the app has more to answer, or else nothing waits for r while records may come.
-func (s *Scheduler) worthWaiting(r *Record) bool {
+func (s *Scheduler) worthWaiting(r *entry) bool {
 	return s.flight.records+s.ready() > 0 || !r.part.closed && (r.lane == nil || r.lane.waiting == 0)
 }
 
 // mayHaveMetOutage judges a record that no ack has borne out. together counts the records in doubt.
-func (s *Scheduler) mayHaveMetOutage(r *Record, together int) bool {
+func (s *Scheduler) mayHaveMetOutage(r *entry, together int) bool {
 	switch {
 	case s.guard.health != Healthy:
 		return true

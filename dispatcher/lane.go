@@ -4,15 +4,16 @@ import (
 	"hash/maphash"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 // Ledger hears what becomes of a partition's records. It is called in the middle of a scheduler's
 // step, so it must neither block nor call back.
 type Ledger interface {
 	// Finished says that a commit may cover r.
-	Finished(r *Record)
+	Finished(r *record.Record)
 	// Failed gives the counts that r's next owner should inherit.
-	Failed(r *Record, attempts, crashes int)
+	Failed(r *record.Record, attempts, crashes int)
 }
 
 // Partition is one assignment of a partition: its records and their lanes.
@@ -21,7 +22,7 @@ type Partition struct {
 	// lanes is keyed by a seeded 64-bit hash. Keys that collide share a lane, which keeps both in order.
 	lanes map[uint64]*lane
 	// latest has each key's newest record, under keep_latest.
-	latest map[string]*Record
+	latest map[string]*entry
 	// active counts the records that are in flight, doubted or diverting.
 	active int
 	closed bool
@@ -34,14 +35,14 @@ func (p *Partition) Idle() bool { return p.active == 0 }
 type lane struct {
 	hash uint64
 	// head and tail end the list of records that wait for their turn.
-	head, tail *Record
+	head, tail *entry
 	waiting    int
 	// out counts the records whose turn has come and that are not finished.
 	out int
 }
 
 // laneKey returns what r is ordered by, or nil if it is not ordered.
-func (s *Scheduler) laneKey(r *Record) []byte {
+func (s *Scheduler) laneKey(r *entry) []byte {
 	switch {
 	case s.policy.Ordering == config.OrderNone:
 		return nil
@@ -54,7 +55,7 @@ func (s *Scheduler) laneKey(r *Record) []byte {
 }
 
 // join puts a new record at the end of its lane.
-func (s *Scheduler) join(r *Record) {
+func (s *Scheduler) join(r *entry) {
 	key := s.laneKey(r)
 	if key == nil {
 		s.admit(r)
@@ -102,7 +103,7 @@ func (s *Scheduler) advance(p *Partition, l *lane) {
 }
 
 // link makes r wait in its lane, between prev and next.
-func (s *Scheduler) link(r, prev, next *Record) {
+func (s *Scheduler) link(r, prev, next *entry) {
 	l := r.lane
 	r.place, r.prev, r.next = waiting, prev, next
 	if prev == nil {
@@ -120,7 +121,7 @@ func (s *Scheduler) link(r, prev, next *Record) {
 }
 
 // unlink ends r's wait and counts it as out.
-func (s *Scheduler) unlink(r *Record) *Record {
+func (s *Scheduler) unlink(r *entry) *entry {
 	l := r.lane
 	if r.prev == nil {
 		l.head = r.next
@@ -141,7 +142,7 @@ func (s *Scheduler) unlink(r *Record) *Record {
 
 // supersede makes r its key's newest record. The one before it goes now if it is in a lane's list,
 // and otherwise when it would next be sent.
-func (s *Scheduler) supersede(r *Record) {
+func (s *Scheduler) supersede(r *entry) {
 	if _, diverted := s.diversion(r); diverted || r.Key == nil {
 		return
 	}
@@ -150,7 +151,7 @@ func (s *Scheduler) supersede(r *Record) {
 	switch {
 	case older == nil:
 	case older.place == waiting:
-		s.skip(s.unlink(older), Superseded)
+		s.skip(s.unlink(older), record.Superseded)
 	default:
 		older.superseded = true
 	}

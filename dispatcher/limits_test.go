@@ -7,6 +7,7 @@ import (
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 func taking(d time.Duration) func(*stored) time.Duration {
@@ -100,7 +101,7 @@ func TestBatchesShrinkToWhatTheAppAccepts(t *testing.T) {
 	m := w.solo()
 	w.run(5 * time.Second)
 	w.check()
-	w.wantDead(records[99], dispatcher.TooLarge)
+	w.wantDead(records[99], record.TooLarge)
 	if stats := m.sched.Stats(w.now); stats.Calls > 500 {
 		t.Errorf("%d calls, where 200 would do", stats.Calls)
 	}
@@ -116,7 +117,7 @@ func TestOnlyTheRecordAtFaultInAFailedBatchIsCharged(t *testing.T) {
 		w.solo()
 		w.run(time.Second)
 		w.check()
-		w.wantDead(records[2345], dispatcher.Rejected)
+		w.wantDead(records[2345], record.Rejected)
 		if i := slices.IndexFunc(records, func(r *stored) bool { return r.attempt != 1 }); i >= 0 {
 			t.Errorf("%v was charged", records[i].id)
 		}
@@ -196,7 +197,7 @@ func TestKeepLatestDeliversEachKeysLastValueInFewCalls(t *testing.T) {
 		m := w.solo()
 		w.run(time.Second)
 		w.check()
-		if skipped := m.sched.Stats(w.now).Skipped[dispatcher.Superseded]; w.acked > 100 || int(skipped) != 5000-w.acked {
+		if skipped := m.sched.Stats(w.now).Skipped[record.Superseded]; w.acked > 100 || int(skipped) != 5000-w.acked {
 			t.Errorf("%d acked, %d skipped", w.acked, skipped)
 		}
 		if i := slices.IndexFunc(records[4950:], func(r *stored) bool { return !r.over }); i >= 0 {
@@ -213,7 +214,7 @@ func TestMaxAgeIsJudgedWhenARecordsTurnComes(t *testing.T) {
 	w.fill(10, 1)
 	m := w.solo()
 	w.run(time.Minute)
-	if w.check(); w.acked != 4 || m.sched.Stats(w.now).Skipped[dispatcher.TooOld] != 6 {
+	if w.check(); w.acked != 4 || m.sched.Stats(w.now).Skipped[record.TooOld] != 6 {
 		t.Errorf("%d acked", w.acked)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 // A backlog comes in chunks that are smaller than a batch. So once a chunk has made this many records
@@ -182,7 +183,7 @@ func (s *Scheduler) fill(q *queue, room int) *Call {
 		c.records = slices.Grow(c.records, min(room, len(*q)))
 	}
 	bytes := s.limit.bytes(s.now)
-	fits := func(r *Record) bool {
+	fits := func(r *entry) bool {
 		most := room
 		if r.trouble != nil && r.trouble.batchCap > 0 {
 			most = min(most, r.trouble.batchCap)
@@ -206,18 +207,18 @@ func (s *Scheduler) fill(q *queue, room int) *Call {
 }
 
 // mayFollow reports whether r may be sent in a run, before its own turn has come.
-func (s *Scheduler) mayFollow(r *Record) bool {
+func (s *Scheduler) mayFollow(r *entry) bool {
 	_, diverted := s.diversion(r)
 	return !diverted && (r.trouble == nil || r.trouble.crashes < crashesToIsolate)
 }
 
 // take adds r to the call, unless r has gone stale while it waited.
-func (s *Scheduler) take(c *Call, r *Record) bool {
+func (s *Scheduler) take(c *Call, r *entry) bool {
 	switch {
 	case r.superseded:
-		s.skip(r, Superseded)
+		s.skip(r, record.Superseded)
 	case s.policy.MaxAge > 0 && r.Age(s.clock) > s.policy.MaxAge:
-		s.skip(r, TooOld)
+		s.skip(r, record.TooOld)
 	default:
 		c.records = append(c.records, r)
 		c.bytes += int(r.size)

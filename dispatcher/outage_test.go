@@ -8,6 +8,7 @@ import (
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 func inEveryMode(t *testing.T, test func(t *testing.T, policy dispatcher.Policy)) {
@@ -30,7 +31,7 @@ func only(kind dispatcher.Kind, match func(*stored) bool) func(*stored) dispatch
 
 func is(want *stored) func(*stored) bool { return func(r *stored) bool { return r == want } }
 
-func (w *world) wantDead(want *stored, cause dispatcher.Cause) {
+func (w *world) wantDead(want *stored, cause record.Cause) {
 	w.t.Helper()
 	if len(w.dead) != 1 || w.dead[want].Cause != cause {
 		w.t.Fatalf("want only %v dead, as %s; got %d: %+v", want.id, cause, len(w.dead), w.dead[want])
@@ -180,7 +181,7 @@ func TestARejectIsDeadLetteredPromptlyAndWithoutASecondTry(t *testing.T) {
 		}
 		w.solo()
 		w.run(c.took)
-		if w.wantDead(bad, dispatcher.Rejected); bad.tries != 1 {
+		if w.wantDead(bad, record.Rejected); bad.tries != 1 {
 			t.Errorf("%s: %d tries", name, bad.tries)
 		}
 	}
@@ -280,7 +281,7 @@ func TestALoneBadRecordIsDeadLetteredOnSchedule(t *testing.T) {
 			t.Fatal("dead-lettered early")
 		}
 		w.run(26 * time.Second)
-		w.wantDead(bad, dispatcher.Exhausted)
+		w.wantDead(bad, record.Exhausted)
 		if bad.tries != 8 || bad.attempt != 8 || w.dead[bad].Attempts != 8 {
 			t.Errorf("%d tries, the last as attempt %d: %+v", bad.tries, bad.attempt, w.dead[bad])
 		}
@@ -349,7 +350,7 @@ func TestAMisroutedRecordCountsOnlyWhileOthersAreAcked(t *testing.T) {
 		w.fetchAll()
 		w.run(30 * time.Second)
 	}
-	w.wantDead(bad, dispatcher.Exhausted)
+	w.wantDead(bad, record.Exhausted)
 }
 
 func TestARecordThatKillsTheAppIsTheOnlyDeadLetter(t *testing.T) {
@@ -369,7 +370,7 @@ func TestARecordThatKillsTheAppIsTheOnlyDeadLetter(t *testing.T) {
 						}
 					}
 					w.check()
-					w.wantDead(killer, dispatcher.Crashed)
+					w.wantDead(killer, record.Crashed)
 				})
 			}
 		}
@@ -387,7 +388,7 @@ func TestAttemptsFollowARecordFromMemberToMember(t *testing.T) {
 		w.run(15 * time.Second)
 		w.logs[0].owner.revoke(w.newMember)
 	}
-	if w.wantDead(bad, dispatcher.Exhausted); bad.tries != 3 {
+	if w.wantDead(bad, record.Exhausted); bad.tries != 3 {
 		t.Errorf("%d tries", bad.tries)
 	}
 }

@@ -1,6 +1,10 @@
 package dispatcher
 
-import "time"
+import (
+	"time"
+
+	"github.com/pushka-sidecar/pushka/internal/record"
+)
 
 // place is where the scheduler keeps a record. A record is in exactly one.
 type place uint8
@@ -22,12 +26,13 @@ var placeNames = [...]string{"gone", "waiting", "ready", "in flight", "backoff",
 // underWay reports whether a record that is set aside holds up its partition's drain.
 func (p place) underWay() bool { return p == doubted || p == diverting }
 
-// progress is the scheduler's own part of a Record.
-type progress struct {
+// entry is a record, and what the scheduler knows of it.
+type entry struct {
+	*record.Record
 	part *Partition
 	// lane is nil for a record that has no order to keep.
 	lane       *lane
-	prev, next *Record
+	prev, next *entry
 	// trouble is nil until something goes wrong, which keeps the common record small.
 	trouble *trouble
 	// seq is the order of arrival.
@@ -53,58 +58,27 @@ type trouble struct {
 	since    time.Duration
 	reason   string
 
-	diversion Diversion
+	diversion record.Diversion
 	// doubtedAt is the last delivery id given out when the record came into doubt.
 	doubtedAt uint64
 	// stopWrite, once a diversion is under way, abandons it.
 	stopWrite func()
 }
 
-func (r *Record) troubled() *trouble {
+func (r *entry) troubled() *trouble {
 	if r.trouble == nil {
 		r.trouble = new(trouble)
 	}
 	return r.trouble
 }
 
-// Inherit sets what earlier owners counted against a record. Call it before adding the record.
-func (r *Record) Inherit(attempts, crashes int) {
-	t := r.troubled()
-	t.attempts, t.crashes = attempts, crashes
-}
-
-func (r *Record) attempts() int {
+func (r *entry) attempts() int {
 	if r.trouble == nil {
 		return 0
 	}
 	return r.trouble.attempts
 }
 
-func (r *Record) hasFailed() bool { return r.trouble != nil && r.trouble.kinds != 0 }
+func (r *entry) hasFailed() bool { return r.trouble != nil && r.trouble.kinds != 0 }
 
-func (r *Record) hasFailedWith(k Kind) bool { return r.trouble != nil && r.trouble.kinds&(1<<k) != 0 }
-
-// Footprint is the memory that holding r takes, bookkeeping included.
-func (r *Record) Footprint() int64 {
-	if r.footprint > 0 {
-		return int64(r.footprint)
-	}
-	// The Record, its lane with a map slot, and its entries in a queue and the offset tracker.
-	const perRecord, perHeader, perPlan = 344, 48, 144
-	n := perRecord + len(r.Key) + len(r.Value)
-	for _, h := range r.Headers {
-		n += perHeader + len(h.Key) + len(h.Value)
-	}
-	if p := r.Plan; p != nil {
-		n += perPlan + ownBytes(p.Key, r.Key) + ownBytes(p.Value, r.Value) + len(p.OrderingKey)
-	}
-	return int64(n)
-}
-
-// ownBytes is the length of decoded, unless it is the original passed through.
-func ownBytes(decoded, original []byte) int {
-	if len(decoded) > 0 && len(original) > 0 && &decoded[0] == &original[0] {
-		return 0
-	}
-	return len(decoded)
-}
+func (r *entry) hasFailedWith(k Kind) bool { return r.trouble != nil && r.trouble.kinds&(1<<k) != 0 }

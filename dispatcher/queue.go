@@ -1,22 +1,24 @@
 package dispatcher
 
-import "slices"
+import (
+	"slices"
+)
 
 // queue is a min-heap of records. Ranks sit beside the pointers so that sifting touches no record.
 type queue []ranked
 
 type ranked struct {
 	rank   int64
-	record *Record
+	record *entry
 }
 
-func (q *queue) push(rank int64, r *Record) {
+func (q *queue) push(rank int64, r *entry) {
 	*q = append(*q, ranked{rank, r})
 	q.up(len(*q) - 1)
 }
 
 // remove takes out the record at index i. The lowest rank is at 0.
-func (q *queue) remove(i int) *Record {
+func (q *queue) remove(i int) *entry {
 	h, last := *q, len(*q)-1
 	r := h[i].record
 	h[i], h[last] = h[last], ranked{}
@@ -29,7 +31,7 @@ func (q *queue) remove(i int) *Record {
 }
 
 // drop takes out every record that matches.
-func (q *queue) drop(match func(*Record) bool) {
+func (q *queue) drop(match func(*entry) bool) {
 	*q = slices.DeleteFunc(*q, func(e ranked) bool { return match(e.record) })
 	for i := len(*q)/2 - 1; i >= 0; i-- {
 		q.down(i)

@@ -3,6 +3,8 @@ package dispatcher
 import (
 	"iter"
 	"time"
+
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 // Close starts nothing new on these partitions and forgets the records that are not under way. Answers
@@ -17,7 +19,7 @@ func (s *Scheduler) Close(parts ...*Partition) {
 		}
 		p.lanes, p.latest = nil, nil
 	}
-	s.dequeue(func(r *Record) bool { return r.part.closed && !r.place.underWay() })
+	s.dequeue(func(r *entry) bool { return r.part.closed && !r.place.underWay() })
 	for r := range s.aside {
 		if r.part.closed && r.place == stuck {
 			s.takeBack(r)
@@ -33,12 +35,12 @@ func (s *Scheduler) Abandon(parts ...*Partition) {
 	for _, p := range parts {
 		abandoned[p] = true
 	}
-	s.withdraw(func(r *Record) bool { return abandoned[r.part] })
+	s.withdraw(func(r *entry) bool { return abandoned[r.part] })
 }
 
 // Skip dead-letters or discards a record for an operator, wherever it is. It returns nil if the
 // partition holds no such record.
-func (s *Scheduler) Skip(now time.Time, p *Partition, offset int64, discard bool) *Record {
+func (s *Scheduler) Skip(now time.Time, p *Partition, offset int64, discard bool) *entry {
 	s.tick(now)
 	r := s.find(p, offset)
 	switch {
@@ -47,21 +49,21 @@ func (s *Scheduler) Skip(now time.Time, p *Partition, offset int64, discard bool
 	case r.place == waiting:
 		s.unlink(r)
 	default:
-		s.withdraw(func(other *Record) bool { return other == r })
+		s.withdraw(func(other *entry) bool { return other == r })
 	}
 	if discard {
-		s.skip(r, Operator)
+		s.skip(r, record.Operator)
 		return r
 	}
 	reason := "skipped by an operator"
 	if r.trouble != nil && r.trouble.reason != "" {
 		reason += " after: " + r.trouble.reason
 	}
-	s.divert(r, Diversion{Cause: Operator, Reason: reason})
+	s.divert(r, record.Diversion{Cause: record.Operator, Reason: reason})
 	return r
 }
 
-func (s *Scheduler) find(p *Partition, offset int64) *Record {
+func (s *Scheduler) find(p *Partition, offset int64) *entry {
 	for r := range s.out() {
 		if r.part == p && r.Offset == offset {
 			return r
@@ -78,8 +80,8 @@ func (s *Scheduler) find(p *Partition, offset int64) *Record {
 }
 
 // out yields every record whose turn has come and, for one in flight, its call.
-func (s *Scheduler) out() iter.Seq2[*Record, *Call] {
-	return func(yield func(*Record, *Call) bool) {
+func (s *Scheduler) out() iter.Seq2[*entry, *Call] {
+	return func(yield func(*entry, *Call) bool) {
 		for c := range s.flight.all {
 			for _, r := range c.records {
 				if r != nil && !yield(r, c) {
@@ -103,7 +105,7 @@ func (s *Scheduler) out() iter.Seq2[*Record, *Call] {
 }
 
 // withdraw takes the matching records, whose turn has come, from wherever they are.
-func (s *Scheduler) withdraw(match func(*Record) bool) {
+func (s *Scheduler) withdraw(match func(*entry) bool) {
 	for r := range s.aside {
 		if match(r) {
 			s.takeBack(r)
@@ -120,9 +122,9 @@ func (s *Scheduler) withdraw(match func(*Record) bool) {
 	}
 }
 
-func (s *Scheduler) dequeue(match func(*Record) bool) {
+func (s *Scheduler) dequeue(match func(*entry) bool) {
 	for _, q := range []*queue{&s.fresh, &s.again, &s.suspects, &s.delayed, &s.doubts, &s.toDivert} {
-		q.drop(func(r *Record) bool {
+		q.drop(func(r *entry) bool {
 			if !match(r) {
 				return false
 			}

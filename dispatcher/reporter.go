@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 	"time"
+
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 // Each kind of line may come in a burst of this many, and then once per period.
@@ -31,7 +33,7 @@ func newReporter(log *slog.Logger) *reporter {
 	return &reporter{log: log, quotas: map[string]*quota{}, logged: Healthy}
 }
 
-func where(r *Record) slog.Attr {
+func where(r *record.Record) slog.Attr {
 	return slog.String("record", fmt.Sprintf("%s/%d/%d", r.Topic, r.Partition, r.Offset))
 }
 
@@ -59,7 +61,7 @@ func (p *reporter) say(level slog.Level, msg string, attrs func() []any) bool {
 	return true
 }
 
-func (p *reporter) Failed(r *Record, v Verdict, attempts int) {
+func (p *reporter) Failed(r *record.Record, v Verdict, attempts int) {
 	level, msg := slog.LevelWarn, "a delivery failed"
 	switch v.Kind {
 	case Busy:
@@ -73,15 +75,15 @@ func (p *reporter) Failed(r *Record, v Verdict, attempts int) {
 	})
 }
 
-func (p *reporter) Stuck(r *Record, why Diversion) {
+func (p *reporter) Stuck(r *record.Record, why record.Diversion) {
 	p.diversion(slog.LevelError, "a record cannot be sent and retry.attempts is 0, so its key waits; pushka skip moves it on", r, why)
 }
 
-func (p *reporter) DeadLettered(r *Record, why Diversion) {
+func (p *reporter) DeadLettered(r *record.Record, why record.Diversion) {
 	p.diversion(slog.LevelWarn, "dead-lettered a record", r, why)
 }
 
-func (p *reporter) diversion(level slog.Level, msg string, r *Record, why Diversion) {
+func (p *reporter) diversion(level slog.Level, msg string, r *record.Record, why record.Diversion) {
 	p.say(level, msg, func() []any {
 		return []any{where(r), "cause", why.Cause, "attempts", why.Attempts, "reason", why.Reason}
 	})

@@ -2,6 +2,8 @@ package dispatcher
 
 import (
 	"time"
+
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 const (
@@ -30,22 +32,22 @@ func (s *Scheduler) failed(c *Call, i int, v Verdict) {
 	}
 	t := s.note(c, i, r, v)
 	t.kinds |= 1 << v.Kind
-	var cause Cause
+	var cause record.Cause
 	wait := true
 	if v.Kind == Broken {
 		// A bystander goes again at once. The guard paces it if the app is down.
 		wait = !s.countCrash(c, r) || c.alone
 		if t.crashes >= crashesToCondemn {
-			cause = Crashed
+			cause = record.Crashed
 		}
 	} else {
 		t.crashes = 0
 		cause = s.charge(c, t, v, first, previousTry)
-		r.part.ledger.Failed(r, t.attempts, t.crashes)
+		r.part.ledger.Failed(r.Record, t.attempts, t.crashes)
 	}
-	s.observer.Failed(r, v, t.attempts)
+	s.observer.Failed(r.Record, v, t.attempts)
 
-	switch why, dead := (Diversion{Cause: cause, Reason: v.Reason}), cause != "" && !s.policy.strict(); {
+	switch why, dead := (record.Diversion{Cause: cause, Reason: v.Reason}), cause != "" && !s.policy.strict(); {
 	case dead && s.guard.enabled && s.guard.health == Healthy && v.Kind != Permanent && v.Kind != Broken:
 		s.doubt(r, why)
 	case dead:
@@ -59,12 +61,12 @@ func (s *Scheduler) failed(c *Call, i int, v Verdict) {
 
 // charge counts an attempt where the verdict and the app's health call for one, and returns the cause
 // of a dead letter if that is what follows.
-func (s *Scheduler) charge(c *Call, t *trouble, v Verdict, first bool, previousTry uint64) Cause {
+func (s *Scheduler) charge(c *Call, t *trouble, v Verdict, first bool, previousTry uint64) record.Cause {
 	outage := s.guard.enabled && s.guard.health != Healthy
 	switch {
 	case v.Kind == Permanent:
 		t.attempts++
-		return Rejected
+		return record.Rejected
 	case v.Kind == Busy,
 		v.Kind == Misrouted && s.guard.lastAck < previousTry,
 		// The call was under way before we knew of the outage.
@@ -80,17 +82,17 @@ func (s *Scheduler) charge(c *Call, t *trouble, v Verdict, first bool, previousT
 	case first && s.guard.suspicious():
 		return ""
 	case v.Kind == Reject && !outage:
-		return Rejected
+		return record.Rejected
 	case v.Kind == Oversize && !outage:
-		return TooLarge
+		return record.TooLarge
 	case t.attempts >= s.policy.Retry.Attempts:
-		return Exhausted
+		return record.Exhausted
 	}
 	return ""
 }
 
 // countCrash counts a broken call against r, unless the app may be one that breaks every call.
-func (s *Scheduler) countCrash(c *Call, r *Record) bool {
+func (s *Scheduler) countCrash(c *Call, r *entry) bool {
 	t := r.troubled()
 	switch {
 	case t.crashes == 0 && !s.guard.canTellCrashes():
@@ -99,12 +101,12 @@ func (s *Scheduler) countCrash(c *Call, r *Record) bool {
 		return false
 	}
 	t.crashes++
-	r.part.ledger.Failed(r, t.attempts, t.crashes)
+	r.part.ledger.Failed(r.Record, t.attempts, t.crashes)
 	return true
 }
 
 // note remembers a failed delivery, for probes and for operators.
-func (s *Scheduler) note(c *Call, i int, r *Record, v Verdict) *trouble {
+func (s *Scheduler) note(c *Call, i int, r *entry, v Verdict) *trouble {
 	t := r.troubled()
 	if t.lastID == 0 {
 		t.since = c.sentAt
@@ -127,7 +129,7 @@ func (s *Scheduler) backoff(t *trouble) time.Duration {
 }
 
 // retry sends r again after a wait. On a closed partition that is left to the next owner.
-func (s *Scheduler) retry(r *Record, wait time.Duration) {
+func (s *Scheduler) retry(r *entry, wait time.Duration) {
 	switch {
 	case r.part.closed:
 	case wait <= 0:

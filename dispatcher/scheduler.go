@@ -6,6 +6,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"time"
+
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 // never is a time that does not come.
@@ -16,7 +18,7 @@ const never = time.Duration(math.MaxInt64)
 // return nil, and again at WakeAt.
 type Scheduler struct {
 	policy   Policy
-	size     func(*Record) int
+	size     func(*record.Record) int
 	observer Observer
 	rng      *rand.Rand
 	hashSeed maphash.Seed
@@ -38,7 +40,7 @@ type Scheduler struct {
 	delayed, doubts queue
 	// toDivert has the records whose write has not begun, and aside those doubted, diverting or stuck.
 	toDivert queue
-	aside    map[*Record]struct{}
+	aside    map[*entry]struct{}
 	writing  int
 
 	flight flight
@@ -61,14 +63,14 @@ type Scheduler struct {
 
 // Observer hears what is worth a log line, in the middle of a scheduler's step.
 type Observer interface {
-	Failed(r *Record, v Verdict, attempts int)
-	Stuck(r *Record, why Diversion)
-	DeadLettered(r *Record, why Diversion)
+	Failed(r *record.Record, v Verdict, attempts int)
+	Stuck(r *record.Record, why record.Diversion)
+	DeadLettered(r *record.Record, why record.Diversion)
 }
 
 // NewScheduler returns an empty scheduler. size says what a record adds to a request, and seed picks
 // the jitter and the probes.
-func NewScheduler(policy Policy, size func(*Record) int, observer Observer, now time.Time, seed uint64) *Scheduler {
+func NewScheduler(policy Policy, size func(*record.Record) int, observer Observer, now time.Time, seed uint64) *Scheduler {
 	return &Scheduler{
 		policy:   policy,
 		size:     size,
@@ -78,11 +80,11 @@ func NewScheduler(policy Policy, size func(*Record) int, observer Observer, now 
 		start:    now,
 		wake:     never,
 		batchDue: never,
-		aside:    map[*Record]struct{}{},
+		aside:    map[*entry]struct{}{},
 		limit:    newLimiter(&policy),
 		guard:    guard{enabled: policy.Retry.OutageGuard, health: Healthy},
 		rate:     newBucket(policy.RateLimit),
-		stats:    Stats{DeadLetters: map[Cause]uint64{}, Skipped: map[Cause]uint64{}},
+		stats:    Stats{DeadLetters: map[record.Cause]uint64{}, Skipped: map[record.Cause]uint64{}},
 	}
 }
 
@@ -113,30 +115,30 @@ func (s *Scheduler) WakeAt() (time.Time, bool) {
 func (s *Scheduler) Open(ledger Ledger) *Partition {
 	p := &Partition{ledger: ledger, lanes: map[uint64]*lane{}}
 	if s.policy.KeepLatest {
-		p.latest = map[string]*Record{}
+		p.latest = map[string]*entry{}
 	}
 	return p
 }
 
 // Add takes a partition's next records, in offset order. A closed partition ignores them.
-func (s *Scheduler) Add(now time.Time, p *Partition, records []*Record) {
+func (s *Scheduler) Add(now time.Time, p *Partition, records []*record.Record) {
 	if p.closed {
 		return
 	}
 	s.tick(now)
 	before := len(s.fresh)
-	for _, r := range records {
+	for _, added := range records {
 		s.seq++
-		r.part, r.seq = p, s.seq
-		// By the time that it is finished, its headers have left the processor's cache.
-		if bytes := r.Footprint(); bytes <= math.MaxInt32 {
-			r.footprint = int32(bytes) //nolint:gosec // Checked.
+		added.Seal()
+		r := &entry{Record: added, part: p, seq: s.seq}
+		if f := r.Inherited; f != nil {
+			r.trouble = &trouble{attempts: f.Attempts, crashes: f.Crashes}
 		}
 		if r.Plan != nil && r.Plan.Skip != "" {
 			s.skip(r, r.Plan.Skip)
 			continue
 		}
-		r.size = int32(min(s.size(r), math.MaxInt32)) //nolint:gosec // Capped.
+		r.size = int32(min(s.size(r.Record), math.MaxInt32)) //nolint:gosec // Capped.
 		if p.latest != nil {
 			s.supersede(r)
 		}
@@ -165,36 +167,36 @@ func (s *Scheduler) Hungry() bool {
 }
 
 // diversion reports whether r goes to a topic without being sent.
-func (s *Scheduler) diversion(r *Record) (Diversion, bool) {
+func (s *Scheduler) diversion(r *entry) (record.Diversion, bool) {
 	if r.Plan != nil && r.Plan.Divert.Cause != "" {
 		return r.Plan.Divert, true
 	}
 	if int(r.size) > s.policy.MaxRequest {
-		return Diversion{Cause: TooLarge, Reason: fmt.Sprintf(
+		return record.Diversion{Cause: record.TooLarge, Reason: fmt.Sprintf(
 			"the record takes %d bytes in a request, and target.max_request is %d; raise that and the app's own limit, then redrive",
 			r.size, s.policy.MaxRequest)}, true
 	}
-	return Diversion{}, false
+	return record.Diversion{}, false
 }
 
 // admit handles a record whose turn has come.
-func (s *Scheduler) admit(r *Record) {
+func (s *Scheduler) admit(r *entry) {
 	why, diverted := s.diversion(r)
 	switch {
 	case !diverted:
 		s.enqueue(r)
-	case s.policy.strict() && why.Cause != Forwarded && why.Cause != Rule:
+	case s.policy.strict() && why.Cause != record.Forwarded && why.Cause != record.Rule:
 		t := r.troubled()
 		t.reason, t.since = why.Reason, s.now
 		s.setAside(r, stuck)
-		s.observer.Stuck(r, why)
+		s.observer.Stuck(r.Record, why)
 	default:
 		s.divert(r, why)
 	}
 }
 
 // enqueue makes r ready.
-func (s *Scheduler) enqueue(r *Record) {
+func (s *Scheduler) enqueue(r *entry) {
 	r.place = ready
 	switch t := r.trouble; {
 	case t != nil && t.crashes >= crashesToIsolate:
@@ -209,16 +211,16 @@ func (s *Scheduler) enqueue(r *Record) {
 // ready counts the records that could be sent now.
 func (s *Scheduler) ready() int { return len(s.fresh) + len(s.again) + len(s.suspects) }
 
-func (s *Scheduler) skip(r *Record, cause Cause) {
+func (s *Scheduler) skip(r *entry, cause record.Cause) {
 	s.stats.Skipped[cause]++
 	s.finish(r)
 }
 
 // finish is the only way for a record to be covered by a commit.
-func (s *Scheduler) finish(r *Record) {
+func (s *Scheduler) finish(r *entry) {
 	p := r.part
 	r.place = finished
-	p.ledger.Finished(r)
+	p.ledger.Finished(r.Record)
 	if p.latest != nil && p.latest[string(r.Key)] == r {
 		delete(p.latest, string(r.Key))
 	}

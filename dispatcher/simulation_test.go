@@ -14,6 +14,7 @@ import (
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 var (
@@ -159,11 +160,11 @@ func (s *simulation) produceOne(partition int) {
 	r := s.produce(partition, pick(s.rng, key, key, key, key, key, key, nil, []byte{}))
 	switch s.rng.IntN(60) {
 	case 0:
-		r.plan = &dispatcher.Plan{Skip: dispatcher.Rule}
+		r.plan = &record.Plan{Skip: record.Rule}
 	case 1:
-		r.plan = &dispatcher.Plan{Divert: dispatcher.Diversion{Cause: dispatcher.Forwarded, Topic: "other"}}
+		r.plan = &record.Plan{Divert: record.Diversion{Cause: record.Forwarded, Topic: "other"}}
 	case 2:
-		r.plan = &dispatcher.Plan{Divert: dispatcher.Diversion{Cause: dispatcher.Rule}}
+		r.plan = &record.Plan{Divert: record.Diversion{Cause: record.Rule}}
 		s.history.Bad(r.id)
 	case 3:
 		if r.size = 2000; r.size > s.policy.MaxRequest {

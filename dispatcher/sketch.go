@@ -26,7 +26,7 @@ type tally struct {
 	HotKey
 }
 
-func (k *sketch) sample(r *Record, hash uint64, key []byte) {
+func (k *sketch) sample(r *entry, hash uint64, key []byte) {
 	// One record in sixteen, picked by a multiplicative hash so that keys that come in turn are seen fairly.
 	if uint64(r.seq)*0x9e3779b97f4a7c15>>60 != 0 { //nolint:gosec // Positive.
 		return

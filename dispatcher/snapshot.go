@@ -33,12 +33,12 @@ func (s *Scheduler) Stats(now time.Time) Stats {
 
 func (s *Scheduler) oldestTroubled(now time.Duration) []Trouble {
 	type found struct {
-		*Record
+		*entry
 		since time.Duration
 	}
 	var oldest []found
 	for r, c := range s.out() {
-		f := found{Record: r}
+		f := found{entry: r}
 		switch t := r.trouble; {
 		case t != nil && (t.lastID > 0 || r.place == stuck || r.place == diverting && now-t.since >= longCall):
 			f.since = t.since

@@ -1,6 +1,10 @@
 package dispatcher
 
-import "time"
+import (
+	"time"
+
+	"github.com/pushka-sidecar/pushka/internal/record"
+)
 
 // Stats is a snapshot of a scheduler. Counters run from its start.
 type Stats struct {
@@ -8,9 +12,9 @@ type Stats struct {
 	Verdicts [Kinds]uint64 `json:"verdicts"`
 	Calls    uint64        `json:"calls"`
 	// DeadLetters and Skipped count finished records by cause.
-	DeadLetters map[Cause]uint64 `json:"dead_letters"`
-	Skipped     map[Cause]uint64 `json:"skipped"`
-	Forwarded   uint64           `json:"forwarded"`
+	DeadLetters map[record.Cause]uint64 `json:"dead_letters"`
+	Skipped     map[record.Cause]uint64 `json:"skipped"`
+	Forwarded   uint64                  `json:"forwarded"`
 	// Latency is the time from sending a record to its answer.
 	Latency Histogram `json:"latency"`
 

@@ -2,7 +2,8 @@ package dispatcher
 
 import (
 	"context"
-	"fmt"
+
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 // Transport carries calls to the app. It is safe for concurrent use, and never retries a call that
@@ -17,7 +18,7 @@ type Transport interface {
 	// hangs does not keep its neighbours' bytes alive.
 	Send(ctx context.Context, req *Request, answers Answers) Reply
 	// Size is an upper bound on the bytes that r adds to a request, the request's own framing included.
-	Size(r *Record) int
+	Size(r *record.Record) int
 	// Check returns nil if the app is up, and otherwise an error that names the target and the cause.
 	Check(ctx context.Context) error
 	// Notify tells the app about a rebalance.
@@ -34,7 +35,7 @@ type Request struct {
 
 // Delivery is one sending of a record.
 type Delivery struct {
-	*Record
+	*record.Record
 	ID uint64
 	// Attempt is one more than the failures counted against the record.
 	Attempt uint32
@@ -66,16 +67,7 @@ type Answers interface {
 	Answer(acked []uint64, failed []Failure)
 }
 
-// TopicPartition names a partition.
-type TopicPartition struct {
-	Topic     string `json:"topic"`
-	Partition int32  `json:"partition"`
-}
-
-// String writes the partition as commands take it: TOPIC/PARTITION.
-func (tp TopicPartition) String() string { return fmt.Sprintf("%s/%d", tp.Topic, tp.Partition) }
-
 // Rebalance lists the partitions that a member gained or gave up.
 type Rebalance struct {
-	Assigned, Revoked, Lost []TopicPartition
+	Assigned, Revoked, Lost []record.TopicPartition
 }

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/internal/sleep"
 )
 
@@ -117,20 +118,20 @@ func (d *Dispatcher) traced(call *Call, reply Reply) Reply {
 	return reply
 }
 
-func (d *Dispatcher) divert(ctx context.Context, r *Record, why Diversion) {
+func (d *Dispatcher) divert(ctx context.Context, r *entry, why record.Diversion) {
 	var trace *Trace
 	if d.Tracer != nil {
 		var endSpan func()
-		trace, endSpan = d.Tracer.StartDiversion(d.policy.Name, r, why)
+		trace, endSpan = d.Tracer.StartDiversion(d.policy.Name, r.Record, why)
 		defer endSpan()
 	}
 	// Only a confirmed write may finish the record, so a Diverter that gives up is asked again.
 	for ctx.Err() == nil {
-		err := d.Diverter.Divert(ctx, r, why, trace)
+		err := d.Diverter.Divert(ctx, r.Record, why, trace)
 		if err == nil || ctx.Err() != nil {
 			break
 		}
-		d.Log.Error("a record could not be written; its key waits", where(r), slog.Any("error", err))
+		d.Log.Error("a record could not be written; its key waits", where(r.Record), slog.Any("error", err))
 		sleep.For(ctx, time.Second)
 	}
 	d.step(func() { d.sched.EndDiversion(time.Now(), r) })

@@ -10,8 +10,9 @@ import (
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/promise"
+	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
+	"github.com/pushka-sidecar/pushka/test/promise"
 )
 
 // world drives real schedulers and offset trackers on a clock of its own. It plays Kafka here, and the
@@ -34,7 +35,7 @@ type world struct {
 	writeDelay    func() time.Duration
 
 	// What happened, for tests that ask more than the promises.
-	dead            map[*stored]dispatcher.Diversion
+	dead            map[*stored]record.Diversion
 	acked, timeouts int
 	calls           [][]*stored
 	mostInFlight    int
@@ -51,7 +52,7 @@ type stored struct {
 	key         []byte
 	size        int
 	timestampMs int64
-	plan        *dispatcher.Plan
+	plan        *record.Plan
 	// tries counts deliveries, and attempt is the number that the last one carried.
 	tries   int
 	attempt uint32
@@ -91,7 +92,7 @@ type assignment struct {
 	member  *member
 	lanes   *dispatcher.Partition
 	tracker *offsets.Tracker
-	held    map[*dispatcher.Record]*stored
+	held    map[*record.Record]*stored
 	closing bool
 }
 
@@ -109,7 +110,7 @@ func newWorld(t *testing.T, seed uint64, policy dispatcher.Policy, partitions, t
 	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	w := &world{
 		t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 1)), policy: policy, start: start, now: start,
-		metadataLimit: offsets.DefaultLimit, dead: map[*stored]dispatcher.Diversion{},
+		metadataLimit: offsets.DefaultLimit, dead: map[*stored]record.Diversion{},
 		writeDelay: func() time.Duration { return 2 * time.Millisecond },
 		app:        app{latency: func(*stored) time.Duration { return 5 * time.Millisecond }},
 	}
@@ -181,12 +182,12 @@ func (w *world) fill(records, keys int) []*stored {
 
 type silent struct{}
 
-func (silent) Failed(*dispatcher.Record, dispatcher.Verdict, int)    {}
-func (silent) Stuck(*dispatcher.Record, dispatcher.Diversion)        {}
-func (silent) DeadLettered(*dispatcher.Record, dispatcher.Diversion) {}
+func (silent) Failed(*record.Record, dispatcher.Verdict, int) {}
+func (silent) Stuck(*record.Record, record.Diversion)         {}
+func (silent) DeadLettered(*record.Record, record.Diversion)  {}
 
 func (w *world) newMember() *member {
-	size := func(r *dispatcher.Record) int { return w.find(r).size }
+	size := func(r *record.Record) int { return w.find(r).size }
 	return &member{
 		sched:   dispatcher.NewScheduler(w.policy, size, silent{}, w.now, w.rng.Uint64()),
 		workers: make([]time.Time, w.app.workers),
@@ -214,7 +215,7 @@ func (log *partitionLog) search(offset int64) int {
 	return i
 }
 
-func (w *world) find(r *dispatcher.Record) *stored {
+func (w *world) find(r *record.Record) *stored {
 	log := w.logs[r.Partition]
 	return log.records[log.search(r.Offset)]
 }
@@ -224,22 +225,22 @@ func (w *world) assign(log *partitionLog, m *member) {
 	w.owners++
 	log.owner = &assignment{
 		world: w, id: w.owners, log: log, member: m,
-		tracker: offsets.NewTracker(state, 0), held: map[*dispatcher.Record]*stored{},
+		tracker: offsets.NewTracker(state, 0), held: map[*record.Record]*stored{},
 	}
 	log.owner.lanes = m.sched.Open(log.owner)
 }
 
 func (a *assignment) fetch(n int) {
-	var records []*dispatcher.Record
+	var records []*record.Record
 	rest := a.log.records[a.log.search(a.tracker.Next()):]
 	for _, s := range rest[:min(n, len(rest))] {
 		counts, pending := a.tracker.Add(s.id.Offset, s.key, 0, s.timestampMs)
 		if !pending {
 			continue
 		}
-		r := &dispatcher.Record{Topic: "t", Partition: a.log.index, Offset: s.id.Offset, Key: s.key, TimestampMs: s.timestampMs, Plan: s.plan}
+		r := &record.Record{Topic: "t", Partition: a.log.index, Offset: s.id.Offset, Key: s.key, TimestampMs: s.timestampMs, Plan: s.plan}
 		if counts.Attempts+counts.Crashes > 0 {
-			r.Inherit(counts.Attempts, counts.Crashes)
+			r.Inherited = &record.Failures{Attempts: counts.Attempts, Crashes: counts.Crashes}
 		}
 		a.held[r], records = s, append(records, r)
 	}
@@ -249,7 +250,7 @@ func (a *assignment) fetch(n int) {
 
 // Finished tells the history of a discard only where the settings allow one, so that any other record
 // that the scheduler finishes by itself shows up as lost.
-func (a *assignment) Finished(r *dispatcher.Record) {
+func (a *assignment) Finished(r *record.Record) {
 	s := a.held[r]
 	if s == nil || a.log.owner != a {
 		a.t.Fatalf("seed %d: %d/%d was finished twice, or after its partition was given up", a.seed, r.Partition, r.Offset)
@@ -267,7 +268,7 @@ func (a *assignment) Finished(r *dispatcher.Record) {
 	}
 }
 
-func (a *assignment) Failed(r *dispatcher.Record, attempts, crashes int) {
+func (a *assignment) Failed(r *record.Record, attempts, crashes int) {
 	a.tracker.Fail(offsets.Failure{Offset: r.Offset, Attempts: attempts, Crashes: crashes})
 }
 
@@ -345,9 +346,9 @@ func (w *world) pump(m *member) {
 		w.send(m, call)
 	}
 	for r, why := m.sched.NextDiversion(); r != nil; r, why = m.sched.NextDiversion() {
-		owner, s := w.logs[r.Partition].owner, w.find(r)
+		owner, s := w.logs[r.Partition].owner, w.find(r.Record)
 		w.after(w.writeDelay(), func() {
-			if s.over = true; why.Cause == dispatcher.Forwarded {
+			if s.over = true; why.Cause == record.Forwarded {
 				w.history.Discarded(owner.id, s.id)
 			} else {
 				w.history.DeadLettered(owner.id, s.id)

@@ -12,8 +12,8 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/internal/render"
 )
 
@@ -41,11 +41,11 @@ var ErrForeign = errors.New("not a dead letter: it has no " + HeaderVersion + " 
 // Letter is a dead letter, read back.
 type Letter struct {
 	// Record is the record as it first came: its own coordinates, timestamp, bytes and headers.
-	Record *dispatcher.Record
+	Record *record.Record
 	// Group is the consumer group that gave the record up.
 	Group    string
 	Attempts int
-	Cause    dispatcher.Cause
+	Cause    record.Cause
 	Reason   string
 	// Partition, Offset and Written are the letter's own, in the dead-letter topic.
 	Partition int32
@@ -54,25 +54,25 @@ type Letter struct {
 }
 
 // letterHeaders returns the headers of r's dead letter, in a new slice.
-func letterHeaders(r *dispatcher.Record, group string, d dispatcher.Diversion) []dispatcher.Header {
+func letterHeaders(r *record.Record, group string, d record.Diversion) []record.Header {
 	return append(ownHeaders(r.Headers),
-		dispatcher.Header{Key: HeaderVersion, Value: []byte(version)},
-		dispatcher.Header{Key: HeaderTopic, Value: []byte(r.Topic)},
-		dispatcher.Header{Key: HeaderPartition, Value: decimal(int64(r.Partition))},
-		dispatcher.Header{Key: HeaderOffset, Value: decimal(r.Offset)},
-		dispatcher.Header{Key: HeaderTimestamp, Value: decimal(r.TimestampMs)},
-		dispatcher.Header{Key: HeaderGroup, Value: []byte(group)},
-		dispatcher.Header{Key: HeaderAttempts, Value: decimal(int64(d.Attempts))},
-		dispatcher.Header{Key: HeaderCause, Value: []byte(d.Cause)},
-		dispatcher.Header{Key: HeaderReason, Value: []byte(render.CutBytes(d.Reason, render.MaxReason))},
+		record.Header{Key: HeaderVersion, Value: []byte(version)},
+		record.Header{Key: HeaderTopic, Value: []byte(r.Topic)},
+		record.Header{Key: HeaderPartition, Value: decimal(int64(r.Partition))},
+		record.Header{Key: HeaderOffset, Value: decimal(r.Offset)},
+		record.Header{Key: HeaderTimestamp, Value: decimal(r.TimestampMs)},
+		record.Header{Key: HeaderGroup, Value: []byte(group)},
+		record.Header{Key: HeaderAttempts, Value: decimal(int64(d.Attempts))},
+		record.Header{Key: HeaderCause, Value: []byte(d.Cause)},
+		record.Header{Key: HeaderReason, Value: []byte(render.CutBytes(d.Reason, render.MaxReason))},
 	)
 }
 
 func decimal(n int64) []byte { return strconv.AppendInt(nil, n, 10) }
 
 // ownHeaders returns a copy of headers without those that a dead letter adds.
-func ownHeaders(headers []dispatcher.Header) []dispatcher.Header {
-	var own []dispatcher.Header
+func ownHeaders(headers []record.Header) []record.Header {
+	var own []record.Header
 	for _, h := range headers {
 		if !strings.HasPrefix(h.Key, headerPrefix) {
 			own = append(own, h)
@@ -84,7 +84,7 @@ func ownHeaders(headers []dispatcher.Header) []dispatcher.Header {
 // Parse reads a record of the dead-letter topic. The letter shares m's bytes. Its text comes from
 // whoever can write to the topic, so it must be escaped wherever it is shown.
 func Parse(m *kafka.Message) (Letter, error) {
-	r := new(dispatcher.Record)
+	r := new(record.Record)
 	kafkaclient.Fill(r, m)
 	fields := fields{headers: r.Headers}
 	switch v, ok := fields.find(HeaderVersion); {
@@ -97,7 +97,7 @@ func Parse(m *kafka.Message) (Letter, error) {
 		Record: r, Partition: r.Partition, Offset: r.Offset, Written: m.Timestamp,
 		Group:    fields.text(HeaderGroup),
 		Attempts: int(fields.number(HeaderAttempts, 32)),
-		Cause:    dispatcher.Cause(fields.text(HeaderCause)),
+		Cause:    record.Cause(fields.text(HeaderCause)),
 		Reason:   fields.text(HeaderReason),
 	}
 	r.Topic = fields.text(HeaderTopic)
@@ -113,7 +113,7 @@ func Parse(m *kafka.Message) (Letter, error) {
 
 // fields reads a dead letter's headers, and keeps the last error.
 type fields struct {
-	headers []dispatcher.Header
+	headers []record.Header
 	err     error
 }
 

@@ -10,12 +10,12 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 // versionOne is the stored format. Letters like this are in people's topics, so it must never change.
-var versionOne = []dispatcher.Header{
+var versionOne = []record.Header{
 	{Key: "own", Value: nil},
 	{Key: "pushka-dlq-version", Value: []byte("1")},
 	{Key: "pushka-dlq-topic", Value: []byte("orders")},
@@ -28,24 +28,24 @@ var versionOne = []dispatcher.Header{
 	{Key: "pushka-dlq-reason", Value: []byte("500: no")},
 }
 
-func storedAs(headers []dispatcher.Header) *kafka.Message {
+func storedAs(headers []record.Header) *kafka.Message {
 	return &kafka.Message{TopicPartition: kafka.TopicPartition{Topic: new("billing.dlq"), Partition: 1, Offset: 2}, Headers: kafkaclient.Headers(headers)}
 }
 
 func TestVersionOneIsWrittenAndRead(t *testing.T) {
-	r := &dispatcher.Record{Topic: "orders", Partition: 7, Offset: 9007199254740993, TimestampMs: 1700000000123, Headers: versionOne[:1]}
-	if got := letterHeaders(r, "billing", dispatcher.Diversion{Cause: dispatcher.Exhausted, Reason: "500: no", Attempts: 8}); !reflect.DeepEqual(got, versionOne) {
+	r := &record.Record{Topic: "orders", Partition: 7, Offset: 9007199254740993, TimestampMs: 1700000000123, Headers: versionOne[:1]}
+	if got := letterHeaders(r, "billing", record.Diversion{Cause: record.Exhausted, Reason: "500: no", Attempts: 8}); !reflect.DeepEqual(got, versionOne) {
 		t.Errorf("wrote %q", got)
 	}
-	want := Letter{Record: r, Group: "billing", Attempts: 8, Cause: dispatcher.Exhausted, Reason: "500: no", Partition: 1, Offset: 2}
+	want := Letter{Record: r, Group: "billing", Attempts: 8, Cause: record.Exhausted, Reason: "500: no", Partition: 1, Offset: 2}
 	if got, err := Parse(storedAs(versionOne)); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("read %+v, %v", got, err)
 	}
 }
 
 func TestASecondRoundReplacesTheFirstRoundsHeaders(t *testing.T) {
-	r := &dispatcher.Record{Topic: "billing.dlq", Headers: slices.Clone(versionOne)}
-	headers := letterHeaders(r, "second", dispatcher.Diversion{Cause: dispatcher.Rejected})
+	r := &record.Record{Topic: "billing.dlq", Headers: slices.Clone(versionOne)}
+	headers := letterHeaders(r, "second", record.Diversion{Cause: record.Rejected})
 	letter, err := Parse(storedAs(headers))
 	if err != nil || len(headers) != len(versionOne) || letter.Group != "second" || letter.Reason != "" {
 		t.Errorf("got %q, %v", headers, err)
@@ -65,7 +65,7 @@ func TestParseNamesWhatIsWrongWithALetter(t *testing.T) {
 		}
 	}
 	for name, value := range map[string]string{HeaderVersion: "2", HeaderPartition: "4294967296", HeaderOffset: "1e3"} {
-		_, err := Parse(storedAs(append(slices.Clone(versionOne), dispatcher.Header{Key: name, Value: []byte(value)})))
+		_, err := Parse(storedAs(append(slices.Clone(versionOne), record.Header{Key: name, Value: []byte(value)})))
 		if err == nil || !strings.Contains(err.Error(), value) {
 			t.Errorf("with %s=%s got %v", name, value, err)
 		}
@@ -76,8 +76,8 @@ func FuzzAnyRecordMakesALetterThatReadsBack(f *testing.F) {
 	f.Add("own", []byte{0xff}, strings.Repeat("界", 400), int64(5))
 	f.Add(HeaderOffset, []byte("x"), strings.Repeat("a\xff", 600), int64(-1))
 	f.Fuzz(func(t *testing.T, name string, value []byte, reason string, offset int64) {
-		r := &dispatcher.Record{Topic: "t", Offset: offset, Headers: []dispatcher.Header{{Key: name, Value: value}}}
-		letter, err := Parse(storedAs(letterHeaders(r, "g", dispatcher.Diversion{Reason: reason})))
+		r := &record.Record{Topic: "t", Offset: offset, Headers: []record.Header{{Key: name, Value: value}}}
+		letter, err := Parse(storedAs(letterHeaders(r, "g", record.Diversion{Reason: reason})))
 		if err != nil || letter.Record.Offset != offset {
 			t.Fatalf("got %+v, %v", letter, err)
 		}

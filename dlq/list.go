@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/internal/render"
 )
 
@@ -49,14 +49,14 @@ type Reason struct {
 }
 
 type reasonKey struct {
-	Cause dispatcher.Cause `json:"cause"`
+	Cause record.Cause `json:"cause"`
 	// Text has # in place of each id.
 	Text string `json:"reason"`
 }
 
 // Add counts a letter.
 func (s *Summary) Add(e *Entry) {
-	key := reasonKey{dispatcher.Cause(render.Cut(string(e.Cause), reasonLength)), withoutIDs(e.Reason)}
+	key := reasonKey{record.Cause(render.Cut(string(e.Cause), reasonLength)), withoutIDs(e.Reason)}
 	if s.reasons[key] == nil && len(s.reasons) >= maxReasons {
 		key = reasonKey{Text: "(other reasons)"}
 	}

@@ -14,9 +14,9 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 // invalidToLog is how many of the records that are not letters get a log line each.
@@ -69,7 +69,7 @@ func (l *Letter) Source() Position {
 type Filter struct {
 	// Since is the earliest time of dead-lettering.
 	Since  time.Time
-	Causes []dispatcher.Cause
+	Causes []record.Cause
 	// Key is a Kafka key; an empty one is set.
 	Key []byte
 	// At is the position of a letter, or of its source.

@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
-	"github.com/pushka-sidecar/pushka/internal/producer"
+	"github.com/pushka-sidecar/pushka/internal/kafka/producer"
+	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/internal/stages"
 )
 
@@ -106,7 +107,7 @@ type redriver struct {
 	producer   *producer.Producer
 	dispatcher *dispatcher.Dispatcher
 	// sources has a Partition for each partition that letters came from, so that lanes are what they were.
-	sources map[dispatcher.TopicPartition]*dispatcher.Partition
+	sources map[record.TopicPartition]*dispatcher.Partition
 	chunk   []*Entry
 	bytes   int64
 	ledger  *ledger
@@ -128,7 +129,7 @@ func newRedriver(reading *reading, plan Redrive) (*redriver, error) {
 	}
 	r := &redriver{
 		reading: reading, plan: plan, stages: stages, producer: producer.New(reading.cluster, reading.log), ledger: newLedger(),
-		sources: map[dispatcher.TopicPartition]*dispatcher.Partition{},
+		sources: map[record.TopicPartition]*dispatcher.Partition{},
 	}
 	r.dispatcher = dispatcher.New(policy, dispatcher.Options{Transport: plan.Transport, Diverter: NewWriter(r.producer, &sub, r.log), Log: r.log})
 	return r, nil
@@ -170,7 +171,7 @@ func (r *redriver) run(ctx context.Context, stop context.CancelCauseFunc) error 
 
 // send hands the chunk to the dispatcher, and waits until that holds no more than limit bytes.
 func (r *redriver) send(ctx context.Context, limit int64) error {
-	records := make([]*dispatcher.Record, len(r.chunk))
+	records := make([]*record.Record, len(r.chunk))
 	for i, e := range r.chunk {
 		records[i] = e.Record
 	}
@@ -179,7 +180,7 @@ func (r *redriver) send(ctx context.Context, limit int64) error {
 			return err
 		}
 	}
-	bySource := map[dispatcher.TopicPartition][]*dispatcher.Record{}
+	bySource := map[record.TopicPartition][]*record.Record{}
 	for _, e := range r.chunk {
 		// A rule on age would otherwise discard the very letters that an operator asked for.
 		if plan := e.Record.Plan; plan != nil && plan.Skip != "" {
@@ -187,7 +188,7 @@ func (r *redriver) send(ctx context.Context, limit int64) error {
 			continue
 		}
 		r.ledger.hold(e)
-		source := dispatcher.TopicPartition{Topic: e.Record.Topic, Partition: e.Record.Partition}
+		source := record.TopicPartition{Topic: e.Record.Topic, Partition: e.Record.Partition}
 		bySource[source] = append(bySource[source], e.Record)
 	}
 	for source, records := range bySource {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 // maxUnnoted is how many finished letters may wait for their receipt before the redrive waits too.
@@ -13,7 +13,7 @@ const maxUnnoted = 50_000
 // ledger follows a redrive's letters from the dispatcher to their receipts. It is a dispatcher.Ledger.
 type ledger struct {
 	mu       sync.Mutex
-	held     map[*dispatcher.Record]heldLetter
+	held     map[*record.Record]heldLetter
 	bytes    int64
 	finished []Position
 	// freed gets a value when there may be room again.
@@ -26,7 +26,7 @@ type heldLetter struct {
 }
 
 func newLedger() *ledger {
-	return &ledger{held: map[*dispatcher.Record]heldLetter{}, freed: make(chan struct{}, 1)}
+	return &ledger{held: map[*record.Record]heldLetter{}, freed: make(chan struct{}, 1)}
 }
 
 func (l *ledger) hold(e *Entry) {
@@ -37,7 +37,7 @@ func (l *ledger) hold(e *Entry) {
 	l.bytes += letter.bytes
 }
 
-func (l *ledger) Finished(r *dispatcher.Record) {
+func (l *ledger) Finished(r *record.Record) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	letter := l.held[r]
@@ -48,7 +48,7 @@ func (l *ledger) Finished(r *dispatcher.Record) {
 }
 
 // Failed keeps nothing: a letter has all its attempts in every redrive.
-func (*ledger) Failed(*dispatcher.Record, int, int) {}
+func (*ledger) Failed(*record.Record, int, int) {}
 
 // takeFinished returns the letters finished since the last call, in that order.
 func (l *ledger) takeFinished() (finished []Position) {

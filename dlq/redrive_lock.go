@@ -10,7 +10,7 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
 )
 
 // A redrive holds its lock by being the only member of a consumer group. Kafka then frees the lock of one

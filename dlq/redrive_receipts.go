@@ -11,8 +11,8 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
-	"github.com/pushka-sidecar/pushka/internal/producer"
+	"github.com/pushka-sidecar/pushka/internal/kafka/producer"
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 // Which letters have been redriven is kept as receipts, in a topic beside the dead-letter topic. A committed
@@ -92,7 +92,7 @@ func (q *Queue) loadReceipts(ctx context.Context, letters *stretch) (positions, 
 func (r *receipt) addTo(redriven positions, letters *stretch) {
 	budget := int64(lettersPerReceipt)
 	for _, run := range r.Runs {
-		p := dispatcher.TopicPartition{Topic: letters.Name, Partition: int32(run[0])}
+		p := record.TopicPartition{Topic: letters.Name, Partition: int32(run[0])}
 		count := max(min(run[2], budget), 0)
 		budget -= count
 		for offset := max(run[1], letters.from[p]); offset < min(run[1]+count, letters.to[p]); offset++ {

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
 )
 
 const stretchEnd = 3 * pageSize

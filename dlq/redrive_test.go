@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient/clienttest"
-	"github.com/pushka-sidecar/pushka/internal/testkafka"
+	"github.com/pushka-sidecar/pushka/test/clienttest"
+	"github.com/pushka-sidecar/pushka/test/testkafka"
 )
 
 // emptyQueue returns a queue whose topics do not exist.

@@ -11,9 +11,9 @@ import (
 
 	"github.com/pushka-sidecar/pushka/dlq"
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient/clienttest"
-	"github.com/pushka-sidecar/pushka/internal/testkafka"
-	"github.com/pushka-sidecar/pushka/internal/testsecure"
+	"github.com/pushka-sidecar/pushka/test/clienttest"
+	"github.com/pushka-sidecar/pushka/test/testkafka"
+	"github.com/pushka-sidecar/pushka/test/testsecure"
 )
 
 func topicSettings(t *testing.T, k *testkafka.Cluster, topic string) map[string]string {

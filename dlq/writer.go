@@ -10,10 +10,11 @@ import (
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
-	"github.com/pushka-sidecar/pushka/internal/producer"
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/kafka/producer"
+	"github.com/pushka-sidecar/pushka/internal/record"
+	"github.com/pushka-sidecar/pushka/internal/record/traceheader"
 	"github.com/pushka-sidecar/pushka/internal/sleep"
-	"github.com/pushka-sidecar/pushka/internal/traceheader"
 )
 
 const (
@@ -48,7 +49,7 @@ func NewWriter(p *producer.Producer, sub *config.Subscription, log *slog.Logger)
 
 // Divert writes r and returns nil once the broker has confirmed it. It tries for ever, and fails only
 // when ctx ends or the producer is closed.
-func (w *Writer) Divert(ctx context.Context, r *dispatcher.Record, d dispatcher.Diversion, trace *dispatcher.Trace) error {
+func (w *Writer) Divert(ctx context.Context, r *record.Record, d record.Diversion, trace *dispatcher.Trace) error {
 	out := w.outgoing(r, d, trace)
 	err := w.write(ctx, out)
 	if err == nil {
@@ -70,15 +71,15 @@ func (w *Writer) Divert(ctx context.Context, r *dispatcher.Record, d dispatcher.
 
 // outgoing leaves the record to be stamped now: with its old time, retention could delete it at once, or
 // the broker refuse it.
-func (w *Writer) outgoing(r *dispatcher.Record, d dispatcher.Diversion, trace *dispatcher.Trace) producer.Record {
-	if d.Cause == dispatcher.Forwarded {
+func (w *Writer) outgoing(r *record.Record, d record.Diversion, trace *dispatcher.Trace) producer.Record {
+	if d.Cause == record.Forwarded {
 		return producer.Record{Topic: d.Topic, Key: r.Key, Value: r.Value, Headers: r.Headers}
 	}
 	return producer.Record{Topic: w.topic, Key: r.Key, Value: r.Value, Headers: withTrace(letterHeaders(r, w.group, d), trace)}
 }
 
 // withTrace puts trace, if there is one, in place of the record's own trace context.
-func withTrace(headers []dispatcher.Header, trace *dispatcher.Trace) []dispatcher.Header {
+func withTrace(headers []record.Header, trace *dispatcher.Trace) []record.Header {
 	if trace == nil {
 		return headers
 	}
@@ -103,7 +104,7 @@ func (w *Writer) wait(topic string) {
 	w.alarms[topic].waiting++
 }
 
-func (w *Writer) complain(r *dispatcher.Record, out producer.Record, err error) {
+func (w *Writer) complain(r *record.Record, out producer.Record, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if a := w.alarms[out.Topic]; time.Since(a.logged) >= alarmInterval {

@@ -17,12 +17,13 @@ import (
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/dlq"
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient/clienttest"
-	"github.com/pushka-sidecar/pushka/internal/producer"
-	"github.com/pushka-sidecar/pushka/internal/testkafka"
+	"github.com/pushka-sidecar/pushka/internal/kafka/producer"
+	"github.com/pushka-sidecar/pushka/internal/record"
+	"github.com/pushka-sidecar/pushka/test/clienttest"
+	"github.com/pushka-sidecar/pushka/test/testkafka"
 )
 
-var rejection = dispatcher.Diversion{Cause: dispatcher.Rejected, Reason: "no"}
+var rejection = record.Diversion{Cause: record.Rejected, Reason: "no"}
 
 // newWriter returns a writer to a topic that Ensure made for a source with default settings.
 func newWriter(t *testing.T, k *testkafka.Cluster) (w *dlq.Writer, topic string, log *clienttest.Log) {
@@ -37,7 +38,7 @@ func newWriter(t *testing.T, k *testkafka.Cluster) (w *dlq.Writer, topic string,
 	return dlq.NewWriter(p, &config.Subscription{Group: "g", DeadLetter: config.DeadLetter{Topic: topic}}, cluster.Log()), topic, log
 }
 
-func divert(t *testing.T, w *dlq.Writer, r *dispatcher.Record, d dispatcher.Diversion, trace *dispatcher.Trace) {
+func divert(t *testing.T, w *dlq.Writer, r *record.Record, d record.Diversion, trace *dispatcher.Trace) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), testkafka.Patience)
 	defer cancel()
@@ -55,7 +56,7 @@ func TestTheLargestRecordsFitWithTheirReason(t *testing.T) {
 	// With a wider window than our codec has, this is one copy of the noise, and so fits the source.
 	repeated := []byte(strings.Repeat(string(noise[:900<<10]), 6))
 	for _, value := range [][]byte{noise, repeated} {
-		divert(t, w, &dispatcher.Record{Value: value}, dispatcher.Diversion{Cause: dispatcher.Rejected, Reason: strings.Repeat("e", 100_000)}, nil)
+		divert(t, w, &record.Record{Value: value}, record.Diversion{Cause: record.Rejected, Reason: strings.Repeat("e", 100_000)}, nil)
 	}
 	letters := k.Consume(topic)
 	if len(letters) != 2 || len(testkafka.Header(letters[0], dlq.HeaderReason)) != 1024 {
@@ -69,10 +70,10 @@ func TestALetterAndAForwardAreStampedNow(t *testing.T) {
 	w, topic, _ := newWriter(t, k)
 	other, start := k.Topic(1, "retention.ms=-1"), time.Now().Truncate(time.Millisecond)
 	old := start.AddDate(0, 0, -30)
-	r := &dispatcher.Record{Topic: "orders", Partition: 7, TimestampMs: old.UnixMilli(), Key: []byte{},
-		Headers: []dispatcher.Header{{Key: "traceparent", Value: []byte("theirs")}}, Plan: &dispatcher.Plan{Value: []byte(`"decoded"`)}}
+	r := &record.Record{Topic: "orders", Partition: 7, TimestampMs: old.UnixMilli(), Key: []byte{},
+		Headers: []record.Header{{Key: "traceparent", Value: []byte("theirs")}}, Plan: &record.Plan{Value: []byte(`"decoded"`)}}
 	divert(t, w, r, rejection, nil)
-	divert(t, w, r, dispatcher.Diversion{Cause: dispatcher.Forwarded, Topic: other}, &dispatcher.Trace{Parent: "ours"})
+	divert(t, w, r, record.Diversion{Cause: record.Forwarded, Topic: other}, &dispatcher.Trace{Parent: "ours"})
 
 	letter, forward := k.Consume(topic)[0], k.Consume(other)[0]
 	if letter.Timestamp.Before(start) || testkafka.Header(letter, dlq.HeaderPartition) != "7" || letter.Value != nil || letter.Key == nil {
@@ -87,7 +88,7 @@ func TestALetterTakesANewTraceOnlyIfGivenOne(t *testing.T) {
 	t.Parallel()
 	k := testkafka.Start(t)
 	w, topic, _ := newWriter(t, k)
-	r := &dispatcher.Record{Key: []byte("k"), Headers: []dispatcher.Header{{Key: "traceparent", Value: []byte("theirs")}, {Key: "tracestate", Value: []byte("a=1")}}}
+	r := &record.Record{Key: []byte("k"), Headers: []record.Header{{Key: "traceparent", Value: []byte("theirs")}, {Key: "tracestate", Value: []byte("a=1")}}}
 	divert(t, w, r, rejection, &dispatcher.Trace{Parent: "ours"})
 	divert(t, w, r, rejection, nil)
 	var got []string
@@ -112,7 +113,7 @@ func TestRefusedLettersWaitUntilTheBrokerTakesThem(t *testing.T) {
 	start := time.Now()
 	done := make(chan error, letters)
 	for range letters {
-		go func() { done <- w.Divert(t.Context(), &dispatcher.Record{Topic: "orders"}, rejection, nil) }()
+		go func() { done <- w.Divert(t.Context(), &record.Record{Topic: "orders"}, rejection, nil) }()
 	}
 	log.Await("an ACL is missing")
 	if err := refusals.Wait(t.Context(), 4); err != nil || len(done) > 0 {
@@ -121,7 +122,7 @@ func TestRefusedLettersWaitUntilTheBrokerTakesThem(t *testing.T) {
 
 	abandoned, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	if err := w.Divert(abandoned, &dispatcher.Record{}, dispatcher.Diversion{Cause: dispatcher.Forwarded, Topic: "absent"}, nil); !errors.Is(err, context.DeadlineExceeded) {
+	if err := w.Divert(abandoned, &record.Record{}, record.Diversion{Cause: record.Forwarded, Topic: "absent"}, nil); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a write whose context ended gave %v", err)
 	}
 

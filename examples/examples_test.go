@@ -18,10 +18,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
-	"github.com/pushka-sidecar/pushka/dispatcher/target"
-	"github.com/pushka-sidecar/pushka/e2e/harness"
+	"github.com/pushka-sidecar/pushka/dispatcher/transport"
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/testkafka"
+	"github.com/pushka-sidecar/pushka/internal/record"
+	"github.com/pushka-sidecar/pushka/test/harness"
+	"github.com/pushka-sidecar/pushka/test/testkafka"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -149,15 +150,15 @@ func takesTheDemo(t *testing.T, url, mode string) {
 
 // Each gRPC library has words of its own for a message over its limit, and the transport has to know them.
 func refusesFiveMegabytes(t *testing.T, url, mode string) {
-	transport, err := target.New(&config.Subscription{Target: config.Target{URL: url, Mode: mode}})
+	toApp, err := transport.New(&config.Subscription{Target: config.Target{URL: url, Mode: mode}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _ = transport.Close() }()
+	defer func() { _ = toApp.Close() }()
 	ctx, cancel := context.WithTimeout(t.Context(), testkafka.Patience)
 	defer cancel()
-	huge := dispatcher.Delivery{Record: &dispatcher.Record{Value: make([]byte, 5<<20)}, ID: 1}
-	if got := transport.Send(ctx, &dispatcher.Request{Deliveries: []dispatcher.Delivery{huge}}, nil).Rest; got.Kind != dispatcher.Oversize {
+	huge := dispatcher.Delivery{Record: &record.Record{Value: make([]byte, 5<<20)}, ID: 1}
+	if got := toApp.Send(ctx, &dispatcher.Request{Deliveries: []dispatcher.Delivery{huge}}, nil).Rest; got.Kind != dispatcher.Oversize {
 		t.Errorf("the verdict is %+v, want oversize", got)
 	}
 }

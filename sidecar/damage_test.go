@@ -15,9 +15,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/pushka-sidecar/pushka/dispatcher/httpwire"
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/testkafka"
+	"github.com/pushka-sidecar/pushka/internal/record/httpwire"
+	"github.com/pushka-sidecar/pushka/test/testkafka"
 )
 
 // The client reports a batch that it cannot read and goes on behind it, which looks like a gap in the log.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
 )
 
 // coordinatorPatience is how long a group's coordinator may take to move or load before that is an error.

@@ -15,9 +15,10 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
-	"github.com/pushka-sidecar/pushka/internal/status"
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
+	"github.com/pushka-sidecar/pushka/sidecar/status"
 )
 
 // member is one membership of a group, with one Kafka consumer. The goroutine that runs join is the poll
@@ -31,7 +32,7 @@ type member struct {
 	tasks   chan func()
 
 	// parts is the poll goroutine's own, and published its sorted copy for everyone.
-	parts     map[dispatcher.TopicPartition]*partition
+	parts     map[record.TopicPartition]*partition
 	published atomic.Pointer[[]*partition]
 	chunk     chunk
 	// anyHeld says that some partition waits for room in the buffer, or for its next turn.
@@ -68,7 +69,7 @@ func (s *subscription) join(ctx context.Context, first []kafkaclient.Topic) erro
 	}
 	m := &member{
 		subscription: s, consumer: consumer, first: first, staging: newStaging(s.stages, s.dispatcher),
-		tasks: make(chan func()), parts: map[dispatcher.TopicPartition]*partition{},
+		tasks: make(chan func()), parts: map[record.TopicPartition]*partition{},
 		committing: make(chan struct{}, 1), metadataLimit: offsets.DefaultLimit,
 	}
 	m.staying, m.quit = context.WithCancelCause(ctx)

@@ -8,8 +8,9 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
-	"github.com/pushka-sidecar/pushka/internal/status"
+	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
+	"github.com/pushka-sidecar/pushka/sidecar/status"
 )
 
 // position is where a partition goes on from.
@@ -27,7 +28,7 @@ func at(offset int64) position {
 // partition is one stretch of owning a partition: from an assignment, a seek or a pause until the next.
 // It is the dispatcher's Ledger for it.
 type partition struct {
-	name  dispatcher.TopicPartition
+	name  record.TopicPartition
 	lanes *dispatcher.Partition
 	// These come from the position, and do not change.
 	topic   uint32
@@ -56,7 +57,7 @@ type partition struct {
 	committed uint64
 }
 
-func (m *member) newPartition(name dispatcher.TopicPartition, from position) *partition {
+func (m *member) newPartition(name record.TopicPartition, from position) *partition {
 	p := &partition{
 		name: name, topic: from.Topic, request: from.Request, paused: from.Paused, byKafkaKey: m.cfg.OrderingKey == "",
 		next: from.Base, last: -1, doubted: -1, epoch: from.epoch, tracker: offsets.NewTracker(from.State, from.epoch),
@@ -66,7 +67,7 @@ func (m *member) newPartition(name dispatcher.TopicPartition, from position) *pa
 }
 
 // track notes polled records, and returns those that no earlier owner finished. They share an epoch.
-func (p *partition) track(records []*dispatcher.Record, epoch int32) []*dispatcher.Record {
+func (p *partition) track(records []*record.Record, epoch int32) []*record.Record {
 	p.consumed.Add(uint64(len(records)))
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -77,7 +78,7 @@ func (p *partition) track(records []*dispatcher.Record, epoch int32) []*dispatch
 			continue
 		}
 		if counts.Attempts+counts.Crashes > 0 {
-			r.Inherit(counts.Attempts, counts.Crashes)
+			r.Inherited = &record.Failures{Attempts: counts.Attempts, Crashes: counts.Crashes}
 		}
 		unfinished = append(unfinished, r)
 	}
@@ -85,7 +86,7 @@ func (p *partition) track(records []*dispatcher.Record, epoch int32) []*dispatch
 	return unfinished
 }
 
-func footprint(records []*dispatcher.Record) (bytes int64) {
+func footprint(records []*record.Record) (bytes int64) {
 	for _, r := range records {
 		bytes += r.Footprint()
 	}
@@ -99,7 +100,7 @@ func (p *partition) pass(offset int64) {
 	p.tracker.Pass(offset)
 }
 
-func (p *partition) Finished(r *dispatcher.Record) {
+func (p *partition) Finished(r *record.Record) {
 	p.mu.Lock()
 	if p.byKafkaKey && r.Plan != nil && r.Plan.Skip != "" {
 		p.tracker.Filter(r.Offset)
@@ -110,7 +111,7 @@ func (p *partition) Finished(r *dispatcher.Record) {
 	p.bytes.Add(-r.Footprint())
 }
 
-func (p *partition) Failed(r *dispatcher.Record, attempts, crashes int) {
+func (p *partition) Failed(r *record.Record, attempts, crashes int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.tracker.Fail(offsets.Failure{Offset: r.Offset, Attempts: attempts, Crashes: crashes})
@@ -141,7 +142,7 @@ func (p *partition) status(now time.Time) status.Partition {
 	p.mu.Lock()
 	base, _ := p.tracker.Base()
 	end := max(p.end.Load(), p.tracker.Next())
-	oldest := dispatcher.Record{TimestampMs: p.tracker.OldestTimestampMs()}
+	oldest := record.Record{TimestampMs: p.tracker.OldestTimestampMs()}
 	p.mu.Unlock()
 	return status.Partition{
 		Topic: p.name.Topic, Partition: p.name.Partition, Offset: base, End: end, Lag: end - base,
@@ -151,7 +152,7 @@ func (p *partition) status(now time.Time) status.Partition {
 }
 
 // located gives a partition, an offset and its leader epoch in the client's form.
-func located(tp dispatcher.TopicPartition, offset int64, epoch int32) kafka.TopicPartition {
+func located(tp record.TopicPartition, offset int64, epoch int32) kafka.TopicPartition {
 	located := kafka.TopicPartition{Topic: &tp.Topic, Partition: tp.Partition, Offset: kafka.Offset(offset)}
 	if epoch >= 0 {
 		located.LeaderEpoch = &epoch
@@ -168,6 +169,6 @@ func each[T any](parts []*partition, aspect func(*partition) T) []T {
 	return all
 }
 
-func nameOf(p *partition) dispatcher.TopicPartition { return p.name }
-func lanesOf(p *partition) *dispatcher.Partition    { return p.lanes }
-func labelOf(p *partition) string                   { return p.name.String() }
+func nameOf(p *partition) record.TopicPartition  { return p.name }
+func lanesOf(p *partition) *dispatcher.Partition { return p.lanes }
+func labelOf(p *partition) string                { return p.name.String() }

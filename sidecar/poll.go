@@ -5,8 +5,8 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 // chunk is the records polled but not yet handed on. They share a partition and a leader epoch.
 type chunk struct {
 	part      *partition
-	records   []*dispatcher.Record
+	records   []*record.Record
 	bytes     int64
 	flushedAt time.Time
 	// afterError says that no record has come since the client's last error.
@@ -115,7 +115,7 @@ func (m *member) onMessage(message *kafka.Message) int64 {
 		m.chunk.part, p.epoch = p, epoch
 	}
 	p.last, p.next = offset, offset+1
-	r := new(dispatcher.Record)
+	r := new(record.Record)
 	kafkaclient.Fill(r, message)
 	m.chunk.records = append(m.chunk.records, r)
 	bytes := r.Footprint()

@@ -7,8 +7,9 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
-	"github.com/pushka-sidecar/pushka/internal/status"
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/record"
+	"github.com/pushka-sidecar/pushka/sidecar/status"
 )
 
 const (
@@ -36,7 +37,7 @@ func (m *member) rebalance(_ *kafka.Consumer, event kafka.Event) error {
 }
 
 func (m *member) assign(assigned []kafka.TopicPartition, cooperative bool) {
-	gained := make([]dispatcher.TopicPartition, len(assigned))
+	gained := make([]record.TopicPartition, len(assigned))
 	for i, tp := range assigned {
 		gained[i] = kafkaclient.Name(tp)
 	}

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
-	"github.com/pushka-sidecar/pushka/internal/requests"
+	"github.com/pushka-sidecar/pushka/internal/kafka/requests"
+	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
 )
 
@@ -42,7 +42,7 @@ func Follow(from offsets.State, epoch int32, request requests.Request) (offsets.
 }
 
 // readRequests returns none if we have no permission to read them.
-func (m *member) readRequests(ctx context.Context, parts []dispatcher.TopicPartition) (map[dispatcher.TopicPartition]requests.Request, error) {
+func (m *member) readRequests(ctx context.Context, parts []record.TopicPartition) (map[record.TopicPartition]requests.Request, error) {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
 	pending, err := requests.Read(ctx, m.cluster, m.cfg.Group, parts)

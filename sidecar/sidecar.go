@@ -13,9 +13,10 @@ import (
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
-	"github.com/pushka-sidecar/pushka/internal/producer"
-	"github.com/pushka-sidecar/pushka/internal/status"
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/kafka/producer"
+	"github.com/pushka-sidecar/pushka/internal/record"
+	"github.com/pushka-sidecar/pushka/sidecar/status"
 )
 
 // Options are what a Sidecar reports to.
@@ -55,7 +56,6 @@ func New(cfg *config.Config, opts Options) (*Sidecar, error) {
 		}
 		s.subs = append(s.subs, sub)
 	}
-	tuneRuntime(int64(cfg.Buffer))
 	return s, nil
 }
 
@@ -129,7 +129,7 @@ func (s *Sidecar) Live() error {
 
 // Skip dead-letters or discards one record, and waits until it is finished. The subscription's name
 // may be empty if only one has the partition.
-func (s *Sidecar) Skip(ctx context.Context, name string, tp dispatcher.TopicPartition, offset int64, discard bool) error {
+func (s *Sidecar) Skip(ctx context.Context, name string, tp record.TopicPartition, offset int64, discard bool) error {
 	var owner *subscription
 	var part *partition
 	for _, sub := range s.subs {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/internal/stages"
 )
 
@@ -30,7 +31,7 @@ type staging struct {
 
 type staged struct {
 	part    *partition
-	records []*dispatcher.Record
+	records []*record.Record
 }
 
 func newStaging(s *stages.Stages, d *dispatcher.Dispatcher) *staging {
@@ -39,7 +40,7 @@ func newStaging(s *stages.Stages, d *dispatcher.Dispatcher) *staging {
 
 func (s *staging) hungry() bool { return s.queued.Load() < stagedAhead }
 
-func (s *staging) add(p *partition, records []*dispatcher.Record) {
+func (s *staging) add(p *partition, records []*record.Record) {
 	s.queued.Add(int64(len(records)))
 	s.mu.Lock()
 	s.queue = append(s.queue, staged{p, slices.Clone(records)})
@@ -75,7 +76,7 @@ func (s *staging) run(ctx context.Context) {
 
 // plan applies the stages, and charges the buffer for what they add.
 func (s *staging) plan(ctx context.Context, chunks []staged) error {
-	var records []*dispatcher.Record
+	var records []*record.Record
 	before := make([]int64, len(chunks))
 	for i, c := range chunks {
 		records, before[i] = append(records, c.records...), footprint(c.records)

@@ -8,9 +8,9 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/internal/sleep"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
 )
@@ -23,18 +23,18 @@ const locateTimeout = 30 * time.Second
 // at the beginning.
 func Starts(
 	ctx context.Context, c *kafkaclient.Cluster, group string, start config.Start, topics []kafkaclient.Topic,
-) (map[dispatcher.TopicPartition]int64, error) {
-	starts := map[dispatcher.TopicPartition]int64{}
+) (map[record.TopicPartition]int64, error) {
+	starts := map[record.TopicPartition]int64{}
 	for _, topic := range topics {
 		commits, err := c.Committed(ctx, group, topic.List())
 		if err != nil {
 			return nil, err
 		}
-		missing := slices.DeleteFunc(topic.List(), func(tp dispatcher.TopicPartition) bool {
+		missing := slices.DeleteFunc(topic.List(), func(tp record.TopicPartition) bool {
 			_, ok := commits[tp]
 			return ok
 		})
-		var found map[dispatcher.TopicPartition]int64
+		var found map[record.TopicPartition]int64
 		switch {
 		case len(missing) == 0:
 		case len(commits) == 0 && start.Latest:
@@ -72,7 +72,7 @@ func (m *member) settleStart(ctx context.Context, topics []kafkaclient.Topic) {
 	for _, topic := range topics {
 		starts, err := Starts(ctx, m.cluster, m.cfg.Group, m.startOn(topic), []kafkaclient.Topic{topic})
 		if err == nil && len(starts) > 0 {
-			commits := map[dispatcher.TopicPartition]kafkaclient.Commit{}
+			commits := map[record.TopicPartition]kafkaclient.Commit{}
 			for tp, offset := range starts {
 				commits[tp] = kafkaclient.Commit{Offset: offset, Epoch: -1}
 			}
@@ -85,7 +85,7 @@ func (m *member) settleStart(ctx context.Context, topics []kafkaclient.Topic) {
 }
 
 // locate finds where newly assigned partitions go on from.
-func (m *member) locate(gained []dispatcher.TopicPartition) (map[dispatcher.TopicPartition]position, error) {
+func (m *member) locate(gained []record.TopicPartition) (map[record.TopicPartition]position, error) {
 	if len(gained) == 0 || m.staying.Err() != nil {
 		return nil, m.staying.Err()
 	}
@@ -100,10 +100,10 @@ func (m *member) locate(gained []dispatcher.TopicPartition) (map[dispatcher.Topi
 	}
 }
 
-func (m *member) tryLocate(ctx context.Context, gained []dispatcher.TopicPartition) (map[dispatcher.TopicPartition]position, error) {
+func (m *member) tryLocate(ctx context.Context, gained []record.TopicPartition) (map[record.TopicPartition]position, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*adminTimeout)
 	defer cancel()
-	byTopic := map[string][]dispatcher.TopicPartition{}
+	byTopic := map[string][]record.TopicPartition{}
 	for _, tp := range gained {
 		byTopic[tp.Topic] = append(byTopic[tp.Topic], tp)
 	}
@@ -115,10 +115,10 @@ func (m *member) tryLocate(ctx context.Context, gained []dispatcher.TopicPartiti
 	if err != nil {
 		return nil, err
 	}
-	positions := map[dispatcher.TopicPartition]position{}
+	positions := map[record.TopicPartition]position{}
 	for _, topic := range topics {
 		own := byTopic[topic.Name]
-		if topic.Err == nil && slices.ContainsFunc(own, func(tp dispatcher.TopicPartition) bool { _, ok := commits[tp]; return !ok }) {
+		if topic.Err == nil && slices.ContainsFunc(own, func(tp record.TopicPartition) bool { _, ok := commits[tp]; return !ok }) {
 			if err := m.begin(ctx, topic, commits); err != nil {
 				return nil, err
 			}
@@ -137,7 +137,7 @@ func (m *member) tryLocate(ctx context.Context, gained []dispatcher.TopicPartiti
 }
 
 // begin adds to commits the start of each partition of a topic that has none.
-func (m *member) begin(ctx context.Context, topic kafkaclient.Topic, commits map[dispatcher.TopicPartition]kafkaclient.Commit) error {
+func (m *member) begin(ctx context.Context, topic kafkaclient.Topic, commits map[record.TopicPartition]kafkaclient.Commit) error {
 	start := m.startOn(topic)
 	starts, err := Starts(ctx, m.cluster, m.cfg.Group, start, []kafkaclient.Topic{topic})
 	if err != nil {
@@ -165,7 +165,7 @@ func (m *member) begin(ctx context.Context, topic kafkaclient.Topic, commits map
 
 // resume reads a commit. A partition without one, as of a topic that was just deleted, begins at zero,
 // which the client moves up to the oldest record.
-func (m *member) resume(topic kafkaclient.Topic, tp dispatcher.TopicPartition, commits map[dispatcher.TopicPartition]kafkaclient.Commit) position {
+func (m *member) resume(topic kafkaclient.Topic, tp record.TopicPartition, commits map[record.TopicPartition]kafkaclient.Commit) position {
 	from := at(0)
 	if commit, ok := commits[tp]; ok {
 		from.State, _ = offsets.Decode(commit.Offset, commit.Metadata)

@@ -9,13 +9,14 @@ import (
 	"time"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
-	"github.com/pushka-sidecar/pushka/dispatcher/target"
+	"github.com/pushka-sidecar/pushka/dispatcher/transport"
 	"github.com/pushka-sidecar/pushka/dlq"
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/internal/sleep"
 	"github.com/pushka-sidecar/pushka/internal/stages"
-	"github.com/pushka-sidecar/pushka/internal/status"
+	"github.com/pushka-sidecar/pushka/sidecar/status"
 )
 
 const (
@@ -52,19 +53,19 @@ func newSubscription(s *Sidecar, cfg *config.Subscription) (*subscription, error
 	if err != nil {
 		return nil, err
 	}
-	transport, err := target.New(cfg)
+	toApp, err := transport.New(cfg)
 	if err != nil {
 		return nil, err
 	}
 	sub := &subscription{
-		cfg: cfg, process: s.cfg, log: log, cluster: s.cluster, transport: transport, stages: planner,
+		cfg: cfg, process: s.cfg, log: log, cluster: s.cluster, transport: toApp, stages: planner,
 		faults: newFaults(log),
 		buffer: int64(s.cfg.Buffer) / int64(len(s.cfg.Subscriptions)),
 		dispatcher: dispatcher.New(dispatcher.NewPolicy(cfg), dispatcher.Options{
-			Transport: transport, Diverter: dlq.NewWriter(s.producer, cfg, log), Tracer: s.opts.Tracer, Log: log,
+			Transport: toApp, Diverter: dlq.NewWriter(s.producer, cfg, log), Tracer: s.opts.Tracer, Log: log,
 		}),
 	}
-	sub.app = newAppWatch(transport, sub.dispatcher.Pulse, log)
+	sub.app = newAppWatch(toApp, sub.dispatcher.Pulse, log)
 	sub.phase.Store(status.Starting)
 	return sub, nil
 }
@@ -131,7 +132,7 @@ func every(ctx context.Context, period time.Duration, work func(context.Context)
 }
 
 // partition returns the partition if this subscription owns it.
-func (s *subscription) partition(tp dispatcher.TopicPartition) *partition {
+func (s *subscription) partition(tp record.TopicPartition) *partition {
 	for _, p := range s.member.Load().owned() {
 		if p.name == tp {
 			return p

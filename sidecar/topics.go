@@ -13,7 +13,7 @@ import (
 
 	"github.com/pushka-sidecar/pushka/dlq"
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
 )
 
 // Patterns are matched here and not by the client, whose patterns cannot leave out dead-letter topics.

@@ -1,10 +1,6 @@
 package sidecar
 
 import (
-	"os"
-	"runtime"
-	"runtime/debug"
-
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
@@ -33,22 +29,5 @@ func consumerDefaults(group string, buffer int64, partitions int) kafka.ConfigMa
 		"fetch.queue.backoff.ms":    5,
 		// A resumed partition waits for the fetch that is outstanding.
 		"fetch.wait.max.ms": 100,
-	}
-}
-
-// tuneRuntime trades memory for fewer collections while little is held, and bounds the heap when the
-// buffer is full. GOGC, GOMEMLIMIT and GOMAXPROCS override it.
-func tuneRuntime(buffer int64) {
-	// A goroutine that waits inside the Kafka client keeps its processor until the runtime notices, which
-	// can take milliseconds. With only two, a poll and a commit together would hold up every delivery.
-	const leastProcessors = 3
-	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < leastProcessors {
-		runtime.GOMAXPROCS(leastProcessors)
-	}
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(500)
-	}
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(buffer*3/2 + 32<<20)
 	}
 }

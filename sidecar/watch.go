@@ -7,8 +7,8 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
-	"github.com/pushka-sidecar/pushka/internal/status"
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
+	"github.com/pushka-sidecar/pushka/sidecar/status"
 )
 
 // handoverTime is how long a new member usually waits for partitions that others must give up first.

@@ -7,8 +7,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/pushka-sidecar/pushka/internal/check"
 	"github.com/pushka-sidecar/pushka/internal/render"
+	"github.com/pushka-sidecar/pushka/ops/check"
 )
 
 type checkCmd struct {

@@ -6,7 +6,7 @@ import (
 	"os"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/demo"
+	"github.com/pushka-sidecar/pushka/ops/demo"
 )
 
 type demoCmd struct {
@@ -21,6 +21,7 @@ func (c *demoCmd) Run(ctx context.Context, logs logging) error {
 	if logs.LogLevel == "info" {
 		logs.LogLevel = map[bool]string{true: "error", false: "warn"}[c.Target == ""]
 	}
+	tuneRuntime(config.DefaultBuffer)
 	err := demo.Run(ctx, demo.Options{
 		Target:    config.Override{Origin: "--target", Key: "target.url", Value: c.Target},
 		Overrides: append(c.overrides(), config.Override{Origin: "--mode", Key: "target.mode", Value: c.Mode}),

@@ -10,14 +10,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
-	"github.com/pushka-sidecar/pushka/dispatcher/target"
+	"github.com/pushka-sidecar/pushka/dispatcher/transport"
 	"github.com/pushka-sidecar/pushka/dlq"
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/group"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/internal/render"
 	"github.com/pushka-sidecar/pushka/internal/stages"
+	"github.com/pushka-sidecar/pushka/ops/group"
 )
 
 type dlqCmd struct {
@@ -29,11 +29,11 @@ type dlqCmd struct {
 // letterFlags choose a subscription's dead letters.
 type letterFlags struct {
 	source
-	Letter string             `arg:"" optional:"" help:"Only this letter: its PARTITION/OFFSET, or its record's TOPIC/PARTITION/OFFSET."`
-	Since  string             `placeholder:"TIME" help:"Only those dead-lettered since then: 2026-01-02T15:04:05Z, or a span such as 1h."`
-	Cause  []dispatcher.Cause `enum:"exhausted,rejected,crashed,undecodable,too_large,rule,operator" help:"Only those with these causes: ${enum}."`
-	Key    *string            `placeholder:"KEY" help:"Only those with this Kafka key."`
-	JSON   bool               `help:"Print JSON."`
+	Letter string         `arg:"" optional:"" help:"Only this letter: its PARTITION/OFFSET, or its record's TOPIC/PARTITION/OFFSET."`
+	Since  string         `placeholder:"TIME" help:"Only those dead-lettered since then: 2026-01-02T15:04:05Z, or a span such as 1h."`
+	Cause  []record.Cause `enum:"exhausted,rejected,crashed,undecodable,too_large,rule,operator" help:"Only those with these causes: ${enum}."`
+	Key    *string        `placeholder:"KEY" help:"Only those with this Kafka key."`
+	JSON   bool           `help:"Print JSON."`
 }
 
 // letters is what the flags chose. Its cluster must be closed.
@@ -160,14 +160,14 @@ func (c *dlqRedriveCmd) Run(ctx context.Context, log *slog.Logger) error {
 		defer fmt.Fprintln(os.Stderr, "Dry run: nothing was sent.")
 		return l.print(ctx, listView(c.JSON, false, true))
 	}
-	transport, err := target.New(l.sub)
+	toApp, err := transport.New(l.sub)
 	if err != nil {
 		return usageError{err}
 	}
-	defer transport.Close()
+	defer toApp.Close()
 
 	meter := newMeter()
-	done, err := l.Redrive(ctx, dlq.Redrive{Filter: l.filter, Transport: transport, DrainTimeout: l.cfg.DrainTimeout, Report: meter.show})
+	done, err := l.Redrive(ctx, dlq.Redrive{Filter: l.filter, Transport: toApp, DrainTimeout: l.cfg.DrainTimeout, Report: meter.show})
 	meter.clear()
 	if errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted; run the same command to go on")
@@ -187,7 +187,7 @@ func (c *dlqRedriveCmd) Run(ctx context.Context, log *slog.Logger) error {
 }
 
 // parsePosition reads PARTITION/OFFSET or TOPIC/PARTITION/OFFSET.
-func parsePosition(text string) (_ dispatcher.TopicPartition, offset int64, ok bool) {
+func parsePosition(text string) (_ record.TopicPartition, offset int64, ok bool) {
 	cut := strings.LastIndex(text, "/")
 	tp, labelErr := group.ParseLabel(text[:max(cut, 0)])
 	n, err := strconv.ParseUint(text[cut+1:], 10, 63)

@@ -10,8 +10,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/dlq"
+	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/internal/render"
 	"github.com/pushka-sidecar/pushka/internal/stages"
 )
@@ -116,7 +116,7 @@ func (v *decodingView) letter(e *dlq.Entry) error {
 	if v.decoder != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 		defer cancel()
-		if v.decoder.Apply(ctx, []*dispatcher.Record{e.Record}) != nil {
+		if v.decoder.Apply(ctx, []*record.Record{e.Record}) != nil {
 			v.decoder = nil
 		}
 	}
@@ -223,7 +223,7 @@ func wholeLetter(e *dlq.Entry) map[string]any {
 	return letter
 }
 
-func headersJSON(headers []dispatcher.Header) []map[string]any {
+func headersJSON(headers []record.Header) []map[string]any {
 	list := make([]map[string]any, len(headers))
 	for i, h := range headers {
 		list[i] = withBytes("value", h.Value, withBytes("key", append([]byte{}, h.Key...), map[string]any{}))

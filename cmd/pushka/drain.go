@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/control"
+	"github.com/pushka-sidecar/pushka/ops/control"
 )
 
 // beside holds the flags that find a running sidecar. They read the variables that run does, so in

@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient"
-	"github.com/pushka-sidecar/pushka/internal/rules"
-	"github.com/pushka-sidecar/pushka/internal/status"
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/stages/rules"
+	"github.com/pushka-sidecar/pushka/sidecar/status"
 )
 
 // source holds the flags that give a command its configuration. A flag overrides the file.

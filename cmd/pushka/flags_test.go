@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pushka-sidecar/pushka/internal/status"
+	"github.com/pushka-sidecar/pushka/sidecar/status"
 )
 
 func parseLine(t *testing.T, line string) *commands {

@@ -6,8 +6,8 @@ import (
 	"io"
 	"log/slog"
 
-	"github.com/pushka-sidecar/pushka/internal/group"
 	"github.com/pushka-sidecar/pushka/internal/render"
+	"github.com/pushka-sidecar/pushka/ops/group"
 )
 
 type pauseCmd struct{ changing }

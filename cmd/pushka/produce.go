@@ -8,10 +8,10 @@ import (
 	"os"
 	"strings"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/producer"
+	"github.com/pushka-sidecar/pushka/internal/kafka/producer"
 	"github.com/pushka-sidecar/pushka/internal/publish"
+	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/internal/render"
 )
 
@@ -74,7 +74,7 @@ func (c *produceCmd) prepare() (*config.Config, *publish.Input, error) {
 	}
 	for _, text := range c.Header {
 		name, value, hasValue := strings.Cut(text, "=")
-		header := dispatcher.Header{Key: name}
+		header := record.Header{Key: name}
 		if hasValue {
 			header.Value = []byte(value)
 		}

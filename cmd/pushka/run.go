@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"net"
 
-	"github.com/pushka-sidecar/pushka/internal/control"
+	"github.com/pushka-sidecar/pushka/ops/control"
 )
 
 type runCmd struct {
@@ -20,6 +20,7 @@ func (c *runCmd) Run(ctx context.Context, log *slog.Logger) error {
 		return err
 	}
 	log.Info("starting", "version", version(), "subscriptions", cfg.Names())
+	tuneRuntime(int64(cfg.Buffer))
 	started := false
 	err = control.Serve(ctx, cfg, log, control.Process{Version: version(), Flags: c.repeatable(cfg)}, func(control.Running) { started = true })
 	// Until the start nothing is asked of the network but two ports, so any other failure is the

@@ -3,6 +3,8 @@ package main
 import (
 	"os"
 	"os/exec"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -37,4 +39,21 @@ func startedAs(name string) (path string, ok bool) {
 	named, _ := os.Stat(path) // SameFile is false for a file that is missing.
 	running, _ := os.Stat(executable)
 	return path, os.SameFile(named, running)
+}
+
+// tuneRuntime trades memory for fewer collections while little is held, and bounds the heap when the
+// buffer is full. GOGC, GOMEMLIMIT and GOMAXPROCS override it.
+func tuneRuntime(buffer int64) {
+	// A goroutine that waits inside the Kafka client keeps its processor until the runtime notices, which
+	// can take milliseconds. With only two, a poll and a commit together would hold up every delivery.
+	const leastProcessors = 3
+	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < leastProcessors {
+		runtime.GOMAXPROCS(leastProcessors)
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(500)
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(buffer*3/2 + 32<<20)
+	}
 }

@@ -9,8 +9,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/pushka-sidecar/pushka/internal/group"
 	"github.com/pushka-sidecar/pushka/internal/render"
+	"github.com/pushka-sidecar/pushka/ops/group"
 )
 
 type seekCmd struct {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/pushka-sidecar/pushka/internal/control"
 	"github.com/pushka-sidecar/pushka/internal/render"
+	"github.com/pushka-sidecar/pushka/ops/control"
 )
 
 type skipCmd struct {

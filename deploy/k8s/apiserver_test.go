@@ -15,8 +15,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pushka-sidecar/pushka/e2e/harness"
-	"github.com/pushka-sidecar/pushka/internal/testkafka"
+	"github.com/pushka-sidecar/pushka/test/harness"
+	"github.com/pushka-sidecar/pushka/test/testkafka"
 )
 
 func needTools(t *testing.T, names ...string) {

@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// DefaultBuffer is the setting buffer where none is given.
+const DefaultBuffer = 64 << 20
+
 const (
 	// DefaultControl is where a sidecar listens for commands, unless it is told otherwise.
 	DefaultControl = "127.0.0.1:9465"
@@ -22,7 +25,7 @@ var defaultConcurrency = map[string]int{ModeSingle: 256, ModeBatch: 4, ModeStrea
 func defaultConfig() *Config {
 	return &Config{
 		Listen:  Listen{Metrics: "127.0.0.1:9464", Control: DefaultControl},
-		Buffer:  64 << 20,
+		Buffer:  DefaultBuffer,
 		Publish: Publish{MaxRequest: 4 << 20},
 	}
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"google.golang.org/grpc/codes"
 
-	"github.com/pushka-sidecar/pushka/internal/testkafka"
 	pushkav1 "github.com/pushka-sidecar/pushka/proto/pushka/v1"
+	"github.com/pushka-sidecar/pushka/test/testkafka"
 )
 
 // BenchmarkBatches compares publishing with a bare producer that gives the same guarantees. The broker

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
 
-	"github.com/pushka-sidecar/pushka/internal/producer"
+	"github.com/pushka-sidecar/pushka/internal/kafka/producer"
 	pushkav1 "github.com/pushka-sidecar/pushka/proto/pushka/v1"
 )
 

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/pushka-sidecar/pushka/dispatcher/httpwire"
-	"github.com/pushka-sidecar/pushka/internal/producer"
+	"github.com/pushka-sidecar/pushka/internal/kafka/producer"
+	"github.com/pushka-sidecar/pushka/internal/record/httpwire"
 )
 
 // ServeHTTP serves POST /v1/publish/TOPIC and POST /v1/publish/TOPIC/batch.

@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
-	"github.com/pushka-sidecar/pushka/internal/producer"
+	"github.com/pushka-sidecar/pushka/internal/kafka/producer"
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 // Values of Input.Format.
@@ -39,7 +39,7 @@ type Input struct {
 	KeySeparator string
 	// Key is for records that have none, and Headers are added to every record.
 	Key     []byte
-	Headers []dispatcher.Header
+	Headers []record.Header
 }
 
 // Position says where a line's record was written.

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient/clienttest"
 	"github.com/pushka-sidecar/pushka/internal/publish"
-	"github.com/pushka-sidecar/pushka/internal/testkafka"
+	"github.com/pushka-sidecar/pushka/internal/record"
+	"github.com/pushka-sidecar/pushka/test/clienttest"
+	"github.com/pushka-sidecar/pushka/test/testkafka"
 )
 
 func TestInputBecomesRecords(t *testing.T) {
@@ -30,7 +30,7 @@ func TestInputBecomesRecords(t *testing.T) {
 		"a bad line":  {in: publish.Input{Format: publish.Lines, KeySeparator: ":"}, text: "k:v\n\nv\nk:w\n", want: []string{"<k> <v>"}, refuse: "line 3: it has no key"},
 		"broken JSON": {in: publish.Input{Format: publish.JSONLines}, text: `{"value":null}{"value":""}`, refuse: "line 1: there is more"},
 		"JSON": {
-			in:   publish.Input{Format: publish.JSONLines, Key: []byte("d"), Headers: []dispatcher.Header{{Key: "all"}}},
+			in:   publish.Input{Format: publish.JSONLines, Key: []byte("d"), Headers: []record.Header{{Key: "all"}}},
 			text: `{"key":"aw==","value":[1],"headers":[{"key":"own","value":""}]}` + "\n" + `{"value":null}`,
 			want: []string{"<k> <[1]> own=<> all=-", "<d> - all=-"},
 		},

@@ -9,8 +9,8 @@ import (
 
 	"github.com/go-faster/jx"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
-	"github.com/pushka-sidecar/pushka/internal/producer"
+	"github.com/pushka-sidecar/pushka/internal/kafka/producer"
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 // parseRecord reads one record in the form that a batch's records have. The result shares data.
@@ -58,7 +58,7 @@ type parser struct {
 	records []producer.Record
 	// decoded and headers are shared by all the records, to spare an allocation for each.
 	decoded []byte
-	headers []dispatcher.Header
+	headers []record.Header
 }
 
 func (p *parser) reset(data []byte) {
@@ -95,7 +95,7 @@ func (p *parser) record(r *producer.Record) error {
 }
 
 func (p *parser) header() error {
-	var h dispatcher.Header
+	var h record.Header
 	hasKey := false
 	err := p.object(func(name string) (err error) {
 		switch name {

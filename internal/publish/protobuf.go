@@ -6,8 +6,8 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
-	"github.com/pushka-sidecar/pushka/internal/producer"
+	"github.com/pushka-sidecar/pushka/internal/kafka/producer"
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 // A PublishRequest is read in place. The generated code would copy each key and value, and build all of a request's
@@ -88,7 +88,7 @@ func readRecords(encoded [][]byte) ([]producer.Record, error) {
 		return nil, invalid.errorf("the request has no records")
 	}
 	records := make([]producer.Record, len(encoded))
-	spare := make([]dispatcher.Header, 0, len(records))
+	spare := make([]record.Header, 0, len(records))
 	for i := range records {
 		r := &records[i]
 		r.Headers = spare
@@ -127,7 +127,7 @@ func readRecord(r *producer.Record, encoded []byte) error {
 	return f.err
 }
 
-func readHeader(encoded []byte) (h dispatcher.Header, err error) {
+func readHeader(encoded []byte) (h record.Header, err error) {
 	f := fields{rest: encoded}
 	for f.next() {
 		switch f.tag {

@@ -7,8 +7,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
-	"github.com/pushka-sidecar/pushka/internal/producer"
+	"github.com/pushka-sidecar/pushka/internal/kafka/producer"
+	"github.com/pushka-sidecar/pushka/internal/record"
 	pushkav1 "github.com/pushka-sidecar/pushka/proto/pushka/v1"
 )
 
@@ -70,14 +70,14 @@ func readWithGeneratedCode(encoded []byte) (topic string, records []producer.Rec
 		return "", nil, false
 	}
 	for _, in := range request.GetRecords() {
-		r := producer.Record{Key: in.GetKey(), TimestampMs: in.GetTimestampMs(), Headers: []dispatcher.Header{}}
+		r := producer.Record{Key: in.GetKey(), TimestampMs: in.GetTimestampMs(), Headers: []record.Header{}}
 		if _, isValue := in.GetContent().(*pushkav1.PublishRecord_Value); isValue {
 			r.Value = append([]byte{}, in.GetValue()...)
 		} else if !in.GetTombstone() {
 			return "", nil, false
 		}
 		for _, h := range in.GetHeaders() {
-			r.Headers = append(r.Headers, dispatcher.Header{Key: h.GetKey(), Value: h.GetValue()})
+			r.Headers = append(r.Headers, record.Header{Key: h.GetKey(), Value: h.GetValue()})
 		}
 		records = append(records, r)
 	}

@@ -20,11 +20,11 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/kafkaclient/clienttest"
-	"github.com/pushka-sidecar/pushka/internal/producer"
+	"github.com/pushka-sidecar/pushka/internal/kafka/producer"
 	"github.com/pushka-sidecar/pushka/internal/publish"
-	"github.com/pushka-sidecar/pushka/internal/testkafka"
 	pushkav1 "github.com/pushka-sidecar/pushka/proto/pushka/v1"
+	"github.com/pushka-sidecar/pushka/test/clienttest"
+	"github.com/pushka-sidecar/pushka/test/testkafka"
 )
 
 const maxRequest = 2 << 20

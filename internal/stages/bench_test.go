@@ -8,9 +8,9 @@ import (
 	"github.com/twmb/avro"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/decode/registrytest"
+	"github.com/pushka-sidecar/pushka/internal/record"
+	"github.com/pushka-sidecar/pushka/test/registrytest"
 )
 
 const (
@@ -60,9 +60,9 @@ func BenchmarkApply(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			s, _ := build(b, c.sub)
-			chunk := make([]*dispatcher.Record, 200)
+			chunk := make([]*record.Record, 200)
 			for i := range chunk {
-				chunk[i] = record(string(c.value), "order")
+				chunk[i] = newRecord(string(c.value), "order")
 			}
 			if apply(b, s, chunk...); chunk[0].Plan != nil && chunk[0].Plan.Divert.Cause != "" {
 				b.Fatal(chunk[0].Plan.Divert.Reason)

@@ -7,19 +7,19 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
-	"github.com/pushka-sidecar/pushka/internal/rules"
+	"github.com/pushka-sidecar/pushka/internal/record"
+	"github.com/pushka-sidecar/pushka/internal/stages/rules"
 )
 
 // warnEvery is the least time between two warnings about one expression.
 const warnEvery = time.Minute
 
-var skipTombstone = &dispatcher.Plan{Skip: dispatcher.Tombstone}
+var skipTombstone = &record.Plan{Skip: record.Tombstone}
 
 // unorderedTombstone keeps from the app a tombstone whose key's updates are in a lane that cannot be known. Were it
 // to overtake them, a late update would silently bring back what was deleted. Its cause is not Rule, because
 // under attempts: 0 it must wait.
-var unorderedTombstone = &dispatcher.Plan{Divert: dispatcher.Diversion{Cause: dispatcher.Undecodable,
+var unorderedTombstone = &record.Plan{Divert: record.Diversion{Cause: record.Undecodable,
 	Reason: "ordering_key reads the value and a tombstone has none, so it could overtake its key's updates; " +
 		"order by the key or a header, or set tombstones: skip, or tombstones: deliver to accept that"}}
 
@@ -28,7 +28,7 @@ var unknownLane = []byte("(ordering_key failed)")
 
 type rule struct {
 	expression
-	plan *dispatcher.Plan
+	plan *record.Plan
 }
 
 // expression is a compiled expression, and the account of its failures.
@@ -41,7 +41,7 @@ type expression struct {
 	quietUntil atomic.Int64 // Unix nanoseconds
 }
 
-func (e *expression) failed(r *dispatcher.Record, now time.Time, err error) {
+func (e *expression) failed(r *record.Record, now time.Time, err error) {
 	failures := e.failures.Add(1)
 	until := e.quietUntil.Load()
 	if now.UnixNano() >= until && e.quietUntil.CompareAndSwap(until, now.Add(warnEvery).UnixNano()) {
@@ -59,7 +59,7 @@ type planner struct {
 	tally tally
 }
 
-func (p *planner) planAll(ctx context.Context, records []*dispatcher.Record) {
+func (p *planner) planAll(ctx context.Context, records []*record.Record) {
 	for _, r := range records {
 		if ctx.Err() != nil {
 			return
@@ -68,7 +68,7 @@ func (p *planner) planAll(ctx context.Context, records []*dispatcher.Record) {
 		plan, err := p.plan(ctx, r)
 		switch {
 		case err != nil:
-			plan = &dispatcher.Plan{Divert: dispatcher.Diversion{Cause: dispatcher.Undecodable, Reason: err.Error()}}
+			plan = &record.Plan{Divert: record.Diversion{Cause: record.Undecodable, Reason: err.Error()}}
 			p.tally.add(tally{undecodable: 1, reason: plan.Divert.Reason})
 		case p.key != nil && r.Key != nil && p.scope.KeyJSON == nil:
 			// A rule took the record before its key was tried, so the key's decoder may yet be wrong.
@@ -82,7 +82,7 @@ func (p *planner) planAll(ctx context.Context, records []*dispatcher.Record) {
 
 // plan decodes as late as it can, so that a rule on headers can take out records of another format.
 // Its only errors are those of decoding.
-func (p *planner) plan(ctx context.Context, r *dispatcher.Record) (*dispatcher.Plan, error) {
+func (p *planner) plan(ctx context.Context, r *record.Record) (*record.Plan, error) {
 	if p.skipTombstones && r.Value == nil {
 		return skipTombstone, nil
 	}
@@ -106,11 +106,11 @@ func (p *planner) plan(ctx context.Context, r *dispatcher.Record) (*dispatcher.P
 	if p.scope.KeyJSON == nil && p.scope.ValueJSON == nil && lane == nil {
 		return nil, nil
 	}
-	return &dispatcher.Plan{Key: p.scope.KeyJSON, Value: p.scope.ValueJSON, OrderingKey: lane}, nil
+	return &record.Plan{Key: p.scope.KeyJSON, Value: p.scope.ValueJSON, OrderingKey: lane}, nil
 }
 
 // match returns the plan of the first rule that holds, or nil.
-func (p *planner) match(ctx context.Context, r *dispatcher.Record) (*dispatcher.Plan, error) {
+func (p *planner) match(ctx context.Context, r *record.Record) (*record.Plan, error) {
 	// Once a rule that would have kept the record has failed, no later one may discard it.
 	keep := false
 	for _, rule := range p.rules {
@@ -131,7 +131,7 @@ func (p *planner) match(ctx context.Context, r *dispatcher.Record) (*dispatcher.
 }
 
 // decode puts the wanted parts into the scope, unless they are null or already there.
-func (p *planner) decode(ctx context.Context, r *dispatcher.Record, key, value bool) (err error) {
+func (p *planner) decode(ctx context.Context, r *record.Record, key, value bool) (err error) {
 	if key && p.key != nil && r.Key != nil && p.scope.KeyJSON == nil {
 		if p.scope.KeyJSON, err = p.key(ctx, r.Key); err != nil {
 			return fmt.Errorf("key: %w", err)

@@ -10,10 +10,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
-	"github.com/pushka-sidecar/pushka/internal/decode"
-	"github.com/pushka-sidecar/pushka/internal/rules"
+	"github.com/pushka-sidecar/pushka/internal/record"
+	"github.com/pushka-sidecar/pushka/internal/stages/decode"
+	"github.com/pushka-sidecar/pushka/internal/stages/rules"
 )
 
 // minShare is the least number of bytes to decode that is worth another goroutine.
@@ -52,7 +52,7 @@ func New(sub *config.Subscription, log *slog.Logger) (*Stages, error) {
 
 // Apply sets each record's Plan, which records may share. It waits while the schema registry is away,
 // and fails only when ctx ends; the plans are then incomplete, and the records must not be delivered.
-func (s *Stages) Apply(ctx context.Context, records []*dispatcher.Record) error {
+func (s *Stages) Apply(ctx context.Context, records []*record.Record) error {
 	now := time.Now()
 	planners := make([]planner, s.workers(records))
 	var wg sync.WaitGroup
@@ -77,7 +77,7 @@ func (s *Stages) Apply(ctx context.Context, records []*dispatcher.Record) error 
 	return s.guard.admit(ctx, total)
 }
 
-func (s *Stages) workers(records []*dispatcher.Record) int {
+func (s *Stages) workers(records []*record.Record) int {
 	if s.key == nil && s.value == nil {
 		return 1
 	}
@@ -134,13 +134,13 @@ func (s *Stages) compile(sub *config.Subscription, log *slog.Logger) error {
 	return nil
 }
 
-func planOf(name string, r config.Rule) *dispatcher.Plan {
+func planOf(name string, r config.Rule) *record.Plan {
 	reason := name + ": " + r.When
 	switch r.Then {
 	case config.Skip:
-		return &dispatcher.Plan{Skip: dispatcher.Rule}
+		return &record.Plan{Skip: record.Rule}
 	case config.Forward:
-		return &dispatcher.Plan{Divert: dispatcher.Diversion{Cause: dispatcher.Forwarded, Reason: reason, Topic: r.Topic}}
+		return &record.Plan{Divert: record.Diversion{Cause: record.Forwarded, Reason: reason, Topic: r.Topic}}
 	}
-	return &dispatcher.Plan{Divert: dispatcher.Diversion{Cause: dispatcher.Rule, Reason: reason}}
+	return &record.Plan{Divert: record.Diversion{Cause: record.Rule, Reason: reason}}
 }

@@ -13,8 +13,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/internal/stages"
 )
 
@@ -31,29 +31,29 @@ func build(t testing.TB, sub config.Subscription) (*stages.Stages, *bytes.Buffer
 }
 
 // record has the key "k" and, where kind is not empty, a header of that name.
-func record(value, kind string) *dispatcher.Record {
-	r := &dispatcher.Record{Key: []byte("k"), Value: []byte(value)}
+func newRecord(value, kind string) *record.Record {
+	r := &record.Record{Key: []byte("k"), Value: []byte(value)}
 	if kind != "" {
-		r.Headers = []dispatcher.Header{{Key: "kind", Value: []byte(kind)}}
+		r.Headers = []record.Header{{Key: "kind", Value: []byte(kind)}}
 	}
 	return r
 }
 
-func many(n int, value string) (records []*dispatcher.Record) {
+func many(n int, value string) (records []*record.Record) {
 	for range n {
-		records = append(records, record(value, ""))
+		records = append(records, newRecord(value, ""))
 	}
 	return records
 }
 
-func apply(t testing.TB, s *stages.Stages, records ...*dispatcher.Record) {
+func apply(t testing.TB, s *stages.Stages, records ...*record.Record) {
 	t.Helper()
 	if err := s.Apply(t.Context(), records); err != nil {
 		t.Fatal(err)
 	}
 }
 
-func expect(t *testing.T, s *stages.Stages, r *dispatcher.Record, want string) {
+func expect(t *testing.T, s *stages.Stages, r *record.Record, want string) {
 	t.Helper()
 	apply(t, s, r)
 	got := "deliver"
@@ -81,14 +81,14 @@ func TestSubscriptionWithNoStagesHasNone(t *testing.T) {
 func TestNullsPassDecodingAndEmptyIsNotNull(t *testing.T) {
 	sub := config.Subscription{Decode: config.Decode{Key: config.DecodeString, Value: config.DecodeJSON}}
 	s, _ := build(t, sub)
-	expect(t, s, &dispatcher.Record{}, "deliver")
-	expect(t, s, &dispatcher.Record{Key: []byte{}}, `deliver key="" value= lane=`)
-	expect(t, s, &dispatcher.Record{Key: []byte{0xff}}, "undecodable() key: it has text that is not UTF-8")
+	expect(t, s, &record.Record{}, "deliver")
+	expect(t, s, &record.Record{Key: []byte{}}, `deliver key="" value= lane=`)
+	expect(t, s, &record.Record{Key: []byte{0xff}}, "undecodable() key: it has text that is not UTF-8")
 
 	sub.Tombstones = config.Skip
 	s, _ = build(t, sub)
-	expect(t, s, &dispatcher.Record{Key: []byte{0xff}}, "skip tombstone")
-	expect(t, s, record("", ""), "undecodable() value: it is not JSON: unexpected end of JSON input, at byte 0")
+	expect(t, s, &record.Record{Key: []byte{0xff}}, "skip tombstone")
+	expect(t, s, newRecord("", ""), "undecodable() value: it is not JSON: unexpected end of JSON input, at byte 0")
 }
 
 func TestFirstRuleThatHoldsDecidesAndDecodingWaitsUntilNeeded(t *testing.T) {
@@ -97,11 +97,11 @@ func TestFirstRuleThatHoldsDecidesAndDecodingWaitsUntilNeeded(t *testing.T) {
 		{When: `value.n < 0`, Then: config.ThenDeadLetter},
 		{When: `value.n < 10`, Then: config.Skip},
 	}})
-	expect(t, s, record(`<a/>`, "xml"), `forwarded(legacy) rules[0]: headers.kind == "xml"`)
-	expect(t, s, record(`{"n":-1}`, "json"), `rule() rules[1]: value.n < 0`)
-	expect(t, s, record(`{"n":1}`, "json"), `skip rule`)
-	expect(t, s, record(`{"n":10}`, "json"), `deliver key= value={"n":10} lane=`)
-	expect(t, s, record("\"\xff\"", "json"), "undecodable() value: it has text that is not UTF-8")
+	expect(t, s, newRecord(`<a/>`, "xml"), `forwarded(legacy) rules[0]: headers.kind == "xml"`)
+	expect(t, s, newRecord(`{"n":-1}`, "json"), `rule() rules[1]: value.n < 0`)
+	expect(t, s, newRecord(`{"n":1}`, "json"), `skip rule`)
+	expect(t, s, newRecord(`{"n":10}`, "json"), `deliver key= value={"n":10} lane=`)
+	expect(t, s, newRecord("\"\xff\"", "json"), "undecodable() value: it has text that is not UTF-8")
 }
 
 func TestRuleThatFailsNeverCausesASkip(t *testing.T) {
@@ -111,10 +111,10 @@ func TestRuleThatFailsNeverCausesASkip(t *testing.T) {
 		{When: `headers.kind == "bad"`, Then: config.ThenDeadLetter},
 		{When: `value != "1"`, Then: config.Skip},
 	}})
-	expect(t, s, record("1", "good"), "deliver")
-	expect(t, s, record("2", "good"), "skip rule")
-	expect(t, s, record("two", "good"), "deliver")
-	expect(t, s, record("two", "bad"), `rule() rules[2]: headers.kind == "bad"`)
+	expect(t, s, newRecord("1", "good"), "deliver")
+	expect(t, s, newRecord("2", "good"), "skip rule")
+	expect(t, s, newRecord("two", "good"), "deliver")
+	expect(t, s, newRecord("two", "bad"), `rule() rules[2]: headers.kind == "bad"`)
 }
 
 func TestFailuresAreLoggedOnceAMinuteWithTheirCount(t *testing.T) {
@@ -134,9 +134,9 @@ func TestFailuresAreLoggedOnceAMinuteWithTheirCount(t *testing.T) {
 func TestRecordsOnWhichTheOrderingKeyFailsShareALane(t *testing.T) {
 	sub := config.Subscription{Decode: jsonValues, OrderingKey: `value.account`}
 	s, log := build(t, sub)
-	expect(t, s, record(`{"account":7}`, ""), `deliver key= value={"account":7} lane=7`)
-	expect(t, s, record(`{"account":null}`, ""), `deliver key= value={"account":null} lane=`)
-	expect(t, s, record(`{}`, ""), `deliver key= value={} lane=(ordering_key failed)`)
+	expect(t, s, newRecord(`{"account":7}`, ""), `deliver key= value={"account":7} lane=7`)
+	expect(t, s, newRecord(`{"account":null}`, ""), `deliver key= value={"account":null} lane=`)
+	expect(t, s, newRecord(`{}`, ""), `deliver key= value={} lane=(ordering_key failed)`)
 	if !strings.Contains(log.String(), "no such key: account") {
 		t.Errorf("the log is:\n%s", log)
 	}
@@ -146,14 +146,14 @@ func TestTombstoneThatCouldOvertakeItsKeyIsNotDeliveredByDefault(t *testing.T) {
 	for _, c := range []struct {
 		orderingKey, setting string
 		key                  []byte
-		want                 dispatcher.Plan
+		want                 record.Plan
 	}{
-		{`value.account`, "", []byte("k"), dispatcher.Plan{Divert: dispatcher.Diversion{Cause: dispatcher.Undecodable}}},
-		{`value.account`, "tombstones: skip", []byte("k"), dispatcher.Plan{Skip: dispatcher.Tombstone}},
-		{`value.account`, "tombstones: deliver", []byte("k"), dispatcher.Plan{OrderingKey: []byte("(ordering_key failed)")}},
-		{`value.account`, "", nil, dispatcher.Plan{OrderingKey: []byte("(ordering_key failed)")}},
-		{`value == null ? key : value.account`, "", []byte("k"), dispatcher.Plan{OrderingKey: []byte("k")}},
-		{`headers.account`, "", []byte("k"), dispatcher.Plan{OrderingKey: []byte("(ordering_key failed)")}},
+		{`value.account`, "", []byte("k"), record.Plan{Divert: record.Diversion{Cause: record.Undecodable}}},
+		{`value.account`, "tombstones: skip", []byte("k"), record.Plan{Skip: record.Tombstone}},
+		{`value.account`, "tombstones: deliver", []byte("k"), record.Plan{OrderingKey: []byte("(ordering_key failed)")}},
+		{`value.account`, "", nil, record.Plan{OrderingKey: []byte("(ordering_key failed)")}},
+		{`value == null ? key : value.account`, "", []byte("k"), record.Plan{OrderingKey: []byte("k")}},
+		{`headers.account`, "", []byte("k"), record.Plan{OrderingKey: []byte("(ordering_key failed)")}},
 	} {
 		text := fmt.Sprintf(`kafka: {brokers: "localhost:9092"}
 subscriptions:
@@ -167,7 +167,7 @@ subscriptions:
 			t.Fatal(err)
 		}
 		s, _ := build(t, cfg.Subscriptions[0])
-		r := &dispatcher.Record{Key: c.key}
+		r := &record.Record{Key: c.key}
 		apply(t, s, r)
 		if got := r.Plan; got.Divert.Cause != c.want.Divert.Cause || got.Skip != c.want.Skip || !bytes.Equal(got.OrderingKey, c.want.OrderingKey) {
 			t.Errorf("%s with %q and the key %q: got %+v", c.orderingKey, c.setting, c.key, got)
@@ -177,9 +177,9 @@ subscriptions:
 
 func TestLargeChunkIsPlannedWhole(t *testing.T) {
 	s, _ := build(t, config.Subscription{Decode: jsonValues, OrderingKey: `value.n`})
-	var records []*dispatcher.Record
+	var records []*record.Record
 	for i := range 1001 {
-		records = append(records, record(fmt.Sprintf(`{"n":%d%1000s}`, i, ""), ""))
+		records = append(records, newRecord(fmt.Sprintf(`{"n":%d%1000s}`, i, ""), ""))
 	}
 	apply(t, s, records...)
 	for i, r := range records {
@@ -192,12 +192,12 @@ func TestLargeChunkIsPlannedWhole(t *testing.T) {
 func TestWrongDecoderDeadLettersOnlyATrickle(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, log := build(t, config.Subscription{Decode: config.Decode{Key: config.DecodeString, Value: config.DecodeJSON}, Retry: config.Retry{OutageGuard: true}})
-		took := func(records ...*dispatcher.Record) time.Duration {
+		took := func(records ...*record.Record) time.Duration {
 			start := time.Now()
 			apply(t, s, records...)
 			return time.Since(start)
 		}
-		if free, slowed := took(many(100, "?")...), took(append(many(50, "?"), &dispatcher.Record{Key: []byte("tombstone")})...); free != 0 || slowed != 10*time.Second {
+		if free, slowed := took(many(100, "?")...), took(append(many(50, "?"), &record.Record{Key: []byte("tombstone")})...); free != 0 || slowed != 10*time.Second {
 			t.Errorf("the first hundred took %v, and fifty more %v", free, slowed)
 		}
 
@@ -212,7 +212,7 @@ func TestWrongDecoderDeadLettersOnlyATrickle(t *testing.T) {
 			t.Error("the wait did not end with its context")
 		}
 
-		if proven := took(append(many(500, "?"), record("1", ""))...) + took(many(10_000, "?")...); proven != 0 || took(record("?", "")) == 0 {
+		if proven := took(append(many(500, "?"), newRecord("1", ""))...) + took(many(10_000, "?")...); proven != 0 || took(newRecord("?", "")) == 0 {
 			t.Errorf("after a good record, a long run of bad ones took %v, or is not slowed at all", proven)
 		}
 	})
@@ -223,7 +223,7 @@ func TestValueThatARuleReadsDoesNotVouchForTheKeysDecoder(t *testing.T) {
 		s, _ := build(t, config.Subscription{Decode: config.Decode{Key: config.DecodeJSON, Value: config.DecodeJSON},
 			Rules: []config.Rule{{When: `value == 0`, Then: config.Skip}}, Retry: config.Retry{OutageGuard: true}})
 		start := time.Now()
-		apply(t, s, append(many(150, "1"), record("0", ""))...)
+		apply(t, s, append(many(150, "1"), newRecord("0", ""))...)
 		if took := time.Since(start); took != 10*time.Second {
 			t.Errorf("150 records whose keys do not decode took %v, want 10s for the last fifty", took)
 		}

@@ -1,0 +1,127 @@
+package grpctarget
+
+import (
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/dispatcher/transport/internal/link"
+	"github.com/pushka-sidecar/pushka/internal/record"
+	"github.com/pushka-sidecar/pushka/internal/record/traceheader"
+)
+
+// Tags from handler.proto; each fits in one byte. The three kinds of request share theirs, so one
+// encoder serves every mode.
+const (
+	varintType = byte(protowire.VarintType)
+	bytesType  = byte(protowire.BytesType)
+
+	tagSubscription = 1<<3 | bytesType
+	tagRecord       = 2<<3 | bytesType
+
+	tagDeliveryID = 1<<3 | varintType
+	tagTopic      = 2<<3 | bytesType
+	tagPartition  = 3<<3 | varintType
+	tagOffset     = 4<<3 | varintType
+	tagKey        = 5<<3 | bytesType
+	tagValue      = 6<<3 | bytesType
+	tagHeader     = 7<<3 | bytesType
+	tagTimestamp  = 8<<3 | varintType
+	tagAttempt    = 9<<3 | varintType
+
+	tagHeaderKey   = 1<<3 | bytesType
+	tagHeaderValue = 2<<3 | bytesType
+)
+
+// Upper bounds on what fields add to their content: a tag and a varint.
+const (
+	numberBound = 1 + 10
+	prefixBound = 1 + 5
+	headerBound = 3 * prefixBound
+	recordBound = 5*numberBound + 5*prefixBound + headerBound + len(traceheader.Parent) + traceheader.ParentSize
+)
+
+// sizeBound is at least the size of a request that holds r, less the subscription's name.
+func sizeBound(r *record.Record) int {
+	key, _ := r.AppKey()
+	value, _ := r.AppValue()
+	size := recordBound + len(r.Topic) + len(key) + len(value)
+	for _, h := range r.Headers {
+		// A byte that is not UTF-8 becomes the three of U+FFFD.
+		size += headerBound + 3*len(h.Key) + len(h.Value)
+	}
+	return size
+}
+
+// encode returns the request for deliveries, in a pooled buffer. With inline, their traces go into the
+// records' headers.
+func encode(subscription string, deliveries []dispatcher.Delivery, inline bool) *frame {
+	buffer := buffers.Get(0)
+	b := protowire.AppendString(append(*buffer, tagSubscription), subscription)
+	for i := range deliveries {
+		d := &deliveries[i]
+		headers := d.Headers
+		if inline {
+			headers = link.TracedHeaders(d)
+		}
+		b = appendRecord(b, d, headers)
+	}
+	*buffer = b
+	return &frame{buffer: buffer, size: len(b)}
+}
+
+//nolint:gosec // Protobuf writes a negative number as its two's complement.
+func appendRecord(b []byte, d *dispatcher.Delivery, headers []record.Header) []byte {
+	key, _ := d.AppKey()
+	value, _ := d.AppValue()
+	partition, offset, timestamp := uint64(d.Partition), uint64(d.Offset), uint64(d.TimestampMs)
+	size := 6 + protowire.SizeVarint(d.ID) + protowire.SizeBytes(len(d.Topic)) + protowire.SizeVarint(partition) +
+		protowire.SizeVarint(offset) + protowire.SizeVarint(timestamp) + protowire.SizeVarint(uint64(d.Attempt)) +
+		optionalSize(key) + optionalSize(value)
+	for _, h := range headers {
+		size += 1 + protowire.SizeBytes(headerSize(headerName(h), h.Value))
+	}
+
+	b = protowire.AppendVarint(append(b, tagRecord), uint64(size))
+	b = protowire.AppendVarint(append(b, tagDeliveryID), d.ID)
+	b = protowire.AppendString(append(b, tagTopic), d.Topic)
+	b = protowire.AppendVarint(append(b, tagPartition), partition)
+	b = protowire.AppendVarint(append(b, tagOffset), offset)
+	b = appendOptional(b, tagKey, key)
+	b = appendOptional(b, tagValue, value)
+	for _, h := range headers {
+		name := headerName(h)
+		b = protowire.AppendVarint(append(b, tagHeader), uint64(headerSize(name, h.Value)))
+		b = protowire.AppendString(append(b, tagHeaderKey), name)
+		b = appendOptional(b, tagHeaderValue, h.Value)
+	}
+	b = protowire.AppendVarint(append(b, tagTimestamp), timestamp)
+	return protowire.AppendVarint(append(b, tagAttempt), uint64(d.Attempt))
+}
+
+// headerName keeps one bad name from making the app refuse the whole request.
+func headerName(h record.Header) string {
+	if utf8.ValidString(h.Key) {
+		return h.Key
+	}
+	return string([]rune(h.Key))
+}
+
+func headerSize(name string, value []byte) int {
+	return 1 + protowire.SizeBytes(len(name)) + optionalSize(value)
+}
+
+func optionalSize(data []byte) int {
+	if data == nil {
+		return 0
+	}
+	return 1 + protowire.SizeBytes(len(data))
+}
+
+func appendOptional(b []byte, tag byte, data []byte) []byte {
+	if data == nil {
+		return b
+	}
+	return protowire.AppendBytes(append(b, tag), data)
+}

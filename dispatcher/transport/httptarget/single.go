@@ -1,0 +1,184 @@
+package httptarget
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"mime"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/record"
+	"github.com/pushka-sidecar/pushka/internal/record/httpwire"
+	"github.com/pushka-sidecar/pushka/internal/record/traceheader"
+	"github.com/pushka-sidecar/pushka/internal/render"
+)
+
+const (
+	// maxRecordHead bounds a record's key and headers once encoded. Servers refuse about 8 KiB.
+	maxRecordHead = 6 << 10
+	// maxMediaType bounds a record's own content type.
+	maxMediaType = 256
+)
+
+// single is the transport of single mode: the body is the value, and the rest goes in headers.
+type single struct {
+	*client
+	// name is the subscription's, fit for a header.
+	name        string
+	cloudEvents bool
+}
+
+func newSingle(c *client) *single {
+	return &single{
+		client:      c,
+		name:        string(httpwire.AppendEscaped(nil, c.sub.Name)),
+		cloudEvents: c.sub.Target.Format == config.FormatCloudEvents,
+	}
+}
+
+// Size implements dispatcher.Transport. Like a server's limit it counts the body; the head has a bound
+// of its own.
+func (s *single) Size(r *record.Record) int {
+	value, _ := r.AppValue()
+	return len(value)
+}
+
+// Send implements dispatcher.Transport.
+func (s *single) Send(ctx context.Context, req *dispatcher.Request, _ dispatcher.Answers) dispatcher.Reply {
+	x := s.encode(&req.Deliveries[0])
+	defer x.release()
+	return dispatcher.Reply{Rest: s.call(ctx, x)}
+}
+
+func (s *single) encode(d *dispatcher.Delivery) *exchange {
+	x := s.begin(fasthttp.MethodPost, s.link.Path)
+	x.body, _ = d.AppValue()
+	s.setContentType(x, d.Record)
+	x.head.add(httpwire.Subscription, s.name)
+	x.add(httpwire.Topic, httpwire.AppendEscaped(x.scratch[:0], d.Topic))
+	x.head.addNumber(httpwire.Partition, int64(d.Partition))
+	x.head.addNumber(httpwire.Offset, d.Offset)
+	x.head.addNumber(httpwire.Timestamp, d.TimestampMs)
+	x.head.addNumber(httpwire.Attempt, int64(d.Attempt))
+	if x.body == nil {
+		x.head.add(httpwire.Tombstone, "true")
+	}
+	key, _ := d.AppKey()
+	key, headers, truncated := fit(key, d.Headers)
+	if key != nil {
+		value, name := httpwire.AppendKey(x.scratch[:0], key)
+		x.add(name, value)
+	}
+	if len(headers) > 0 {
+		x.add(httpwire.Headers, httpwire.AppendHeaders(x.scratch[:0], headers))
+	}
+	if truncated {
+		x.head.add(httpwire.Truncated, "true")
+	}
+	if d.Trace != nil {
+		x.head.add(traceheader.Parent, d.Trace.Parent)
+		if d.Trace.State != "" {
+			x.head.add(traceheader.State, d.Trace.State)
+		}
+	}
+	if s.cloudEvents {
+		x.addCloudEvent(d.Record)
+	}
+	return x
+}
+
+// add adds a header whose value was built in x.scratch.
+func (x *exchange) add(name string, value []byte) {
+	x.scratch = value
+	x.head.addBytes(name, value)
+}
+
+// addCloudEvent adds the binary-mode attributes. Source and id together name the record, so a
+// redelivery is the same event.
+func (x *exchange) addCloudEvent(r *record.Record) {
+	x.head.add("Ce-Specversion", "1.0")
+	x.head.add("Ce-Type", "pushka.record")
+	x.add("Ce-Source", httpwire.AppendEscaped(append(x.scratch[:0], "/topics/"...), r.Topic))
+	partition := strconv.AppendInt(x.scratch[:0], int64(r.Partition), 10)
+	x.add("Ce-Id", strconv.AppendInt(append(partition, '-'), r.Offset, 10))
+	// RFC 3339 has no later year, and SDKs refuse an event whose time they cannot parse.
+	if at := time.UnixMilli(r.TimestampMs).UTC(); r.TimestampMs > 0 && at.Year() <= 9999 {
+		x.add("Ce-Time", at.AppendFormat(x.scratch[:0], time.RFC3339Nano))
+	}
+}
+
+func (s *single) setContentType(x *exchange, r *record.Record) {
+	value, decoded := r.AppValue()
+	switch {
+	case s.sub.Target.ContentType != "":
+		x.head.add(contentType, s.sub.Target.ContentType)
+	case !decoded && x.findMediaType(r.Headers): // The record's own type describes its bytes before decoding.
+		x.head.addBytes(contentType, x.mediaType)
+	case decoded || isJSON(value):
+		x.head.add(contentType, jsonType)
+	default:
+		x.head.add(contentType, bytesType)
+	}
+}
+
+// findMediaType reports whether the last content-type among headers is valid, and leaves it in x.mediaType.
+func (x *exchange) findMediaType(headers []record.Header) bool {
+	for _, h := range slices.Backward(headers) {
+		if !strings.EqualFold(h.Key, "content-type") {
+			continue
+		}
+		if len(h.Value) == 0 || !bytes.Equal(h.Value, x.mediaType) && !validMediaType(h.Value) {
+			return false
+		}
+		x.mediaType = append(x.mediaType[:0], h.Value...)
+		return true
+	}
+	return false
+}
+
+func validMediaType(value []byte) bool {
+	if len(value) > maxMediaType || bytes.ContainsFunc(value, render.NotPrintableASCII) {
+		return false
+	}
+	name, _, err := mime.ParseMediaType(string(value))
+	return err == nil && strings.Contains(name, "/")
+}
+
+// fit leaves out the largest of the key and the headers until the rest is within maxRecordHead.
+func fit(key []byte, headers []record.Header) (_ []byte, _ []record.Header, truncated bool) {
+	worst := 3*len(key) + 1
+	for _, h := range headers {
+		worst += 3*(len(h.Key)+len(h.Value)) + len("=&")
+	}
+	if worst <= maxRecordHead {
+		return key, headers, false
+	}
+
+	// Part 0 is the key and part i is header i-1. Keeping the smallest first is leaving out the largest.
+	sizes, order := []int{httpwire.KeySize(key)}, []int{0}
+	for i, h := range headers {
+		sizes, order = append(sizes, httpwire.HeaderSize(h)), append(order, i+1)
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(sizes[a], sizes[b]) })
+	count := 0
+	for room := maxRecordHead; count < len(order) && sizes[order[count]] <= room; count++ {
+		room -= sizes[order[count]]
+	}
+	var keptKey []byte
+	var kept []record.Header
+	for _, part := range slices.Sorted(slices.Values(order[:count])) {
+		if part == 0 {
+			keptKey = key
+		} else {
+			kept = append(kept, headers[part-1])
+		}
+	}
+	return keptKey, kept, count < len(order)
+}

@@ -1,0 +1,191 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/kafka/requests"
+	"github.com/pushka-sidecar/pushka/internal/render"
+	"github.com/pushka-sidecar/pushka/internal/sleep"
+	"github.com/pushka-sidecar/pushka/sidecar"
+	"github.com/pushka-sidecar/pushka/sidecar/offsets"
+)
+
+const (
+	lookEvery = 200 * time.Millisecond
+	// withdrawWithin bounds the last rounds, which run after the caller's patience has ended.
+	withdrawWithin = 10 * time.Second
+	// lateCommit is ample for a member that read a request just before its withdrawal to commit that it followed.
+	lateCommit = time.Second
+	// leastMetadata has room for a request's id, without which a commit cannot show that it has followed.
+	leastMetadata = 64
+)
+
+// Apply carries out a plan, and returns nil once every partition's commit shows that it has followed.
+// It decides anew in each round whether to ask the members or to commit for them, so the group may
+// start, stop or rebalance meanwhile. If timeout passes or ctx ends first, it withdraws what has not
+// been followed. progress hears how many partitions have followed, whenever that changes.
+func (g *Group) Apply(ctx context.Context, plan *Plan, timeout time.Duration, progress func(followed int)) error {
+	a := &applier{Group: g, plan: plan, expires: time.Now().Add(timeout), ids: map[TP]int64{}, metadataLimit: offsets.DefaultLimit}
+	waiting, cancel := context.WithDeadline(ctx, a.expires)
+	defer cancel()
+	var trouble error
+	for reported := 0; waiting.Err() == nil && !hopeless(trouble); {
+		if err := a.round(waiting, false); waiting.Err() == nil {
+			trouble = err
+		}
+		if followed := len(plan.Steps) - len(a.open()); followed == len(plan.Steps) && trouble == nil {
+			return nil
+		} else if followed != reported {
+			reported = followed
+			progress(followed)
+		}
+		sleep.For(waiting, lookEvery)
+	}
+	return a.giveUp(ctx, trouble)
+}
+
+// hopeless reports whether another round would meet the same error.
+func hopeless(err error) bool {
+	code := kafkaclient.Code(err)
+	return errors.Is(err, requests.ErrForbidden) || sidecar.CommitTooLarge(err) ||
+		code == kafka.ErrGroupAuthorizationFailed || code == kafka.ErrTopicAuthorizationFailed
+}
+
+// applier is the state of one Apply.
+type applier struct {
+	*Group
+	plan    *Plan
+	expires time.Time
+	// ids has the id under which each partition was last asked, or committed for.
+	ids map[TP]int64
+	// metadataLimit is halved, as a member's is, until the broker takes the commits.
+	metadataLimit int
+}
+
+// open returns the partitions that have not followed.
+func (a *applier) open() (partitions []TP) {
+	for _, step := range a.plan.Steps {
+		if !step.Followed {
+			partitions = append(partitions, step.TP)
+		}
+	}
+	return partitions
+}
+
+// round looks at the group and takes each open partition one step further.
+func (a *applier) round(ctx context.Context, withdraw bool) error {
+	s, err := a.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	// A stopped group can be changed without access to the companion group.
+	standing, err := requests.Read(ctx, a.cluster, a.sub.Group, a.open())
+	if err != nil && (s.Live() || !errors.Is(err, requests.ErrForbidden)) {
+		return err
+	}
+	asks, notes, commits := map[TP]requests.Request{}, map[TP]requests.Request{}, map[TP]kafkaclient.Commit{}
+	for i := range a.plan.Steps {
+		step := &a.plan.Steps[i]
+		state, _ := s.Position(step.TP)
+		id, last := a.ids[step.TP], standing[step.TP]
+		switch followed := id > 0 && state.Request >= id; {
+		case step.Followed:
+		case followed || withdraw:
+			// What stays behind asks for nothing new. Kafka's own reset tool wipes the id from the
+			// commit, after which a pause must hold again and a seek must not be repeated.
+			if step.Followed = followed; id > 0 && last.ID <= id {
+				notes[step.TP] = requests.Request{ID: state.Request, Paused: state.Paused, Offset: state.Base}
+			}
+		case !s.Live():
+			commits[step.TP] = a.commit(step, s, last)
+		case last.ID <= state.Request:
+			asks[step.TP] = a.request(step, state)
+		default:
+			// A request is pending: ours, or another command's, which is not ours to displace.
+		}
+	}
+	// If a note cannot be written, the request that it would replace expires soon.
+	_ = requests.Write(ctx, a.cluster, a.sub.Group, notes)
+	if len(commits) == 0 {
+		return requests.Write(ctx, a.cluster, a.sub.Group, asks)
+	}
+	err = a.cluster.Commit(ctx, a.sub.Group, commits)
+	switch {
+	case !sidecar.CommitTooLarge(err):
+		return err
+	case a.metadataLimit <= leastMetadata:
+		return fmt.Errorf("%w; raise the brokers' offset.metadata.max.bytes, or act on fewer partitions at once", err)
+	}
+	// The broker may have taken some partitions' commits, and those keep their marks.
+	a.metadataLimit /= 2
+	return a.round(ctx, withdraw)
+}
+
+// request words a step for a partition in the given state. Asking again keeps the id for as long as
+// that is the newest, so that a member which has seen the request cannot apply it twice.
+func (a *applier) request(step *Step, state offsets.State) requests.Request {
+	if a.ids[step.TP] <= state.Request {
+		a.ids[step.TP] = max(time.Now().UnixMilli(), state.Request+1)
+	}
+	r := requests.Request{ID: a.ids[step.TP], Paused: step.Paused, Offset: step.From, Expires: a.expires}
+	if step.To != nil {
+		step.Paused = state.Paused
+		r.Seek, r.Offset, r.Paused = true, *step.To, state.Paused
+	}
+	return r
+}
+
+// commit does for a stopped group what a member would: it follows the pending request, then ours.
+func (a *applier) commit(step *Step, s *Snapshot, pending requests.Request) kafkaclient.Commit {
+	state, committed := s.Position(step.TP)
+	epoch := s.Commits[step.TP].Epoch
+	if !committed {
+		state.Base, epoch = step.From, -1
+	}
+	if pending.ID != a.ids[step.TP] {
+		state, epoch = sidecar.Follow(state, epoch, pending)
+	}
+	state, epoch = sidecar.Follow(state, epoch, a.request(step, state))
+	return kafkaclient.Commit{Offset: state.Base, Epoch: epoch, Metadata: state.Encode(a.metadataLimit)}
+}
+
+// giveUp withdraws the open requests and says how things were left.
+func (a *applier) giveUp(ctx context.Context, trouble error) error {
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawWithin)
+	defer cancel()
+	withdrawErr := a.round(last, true)
+	if len(a.open()) > 0 && len(a.ids) > 0 && !hopeless(trouble) && sleep.For(last, lateCommit) {
+		// One withdrawal that went through is enough.
+		if err := a.round(last, true); err == nil {
+			withdrawErr = nil
+		}
+	}
+	open := a.open()
+	switch {
+	case len(open) == 0:
+		return nil
+	case hopeless(trouble) && len(open) == len(a.plan.Steps):
+		return fmt.Errorf("nothing was changed: %w", trouble)
+	case ctx.Err() != nil:
+		trouble = errors.New("interrupted")
+	case trouble == nil:
+		trouble = fmt.Errorf("the time ran out. See whether pushka lag shows an owner, and whether the sidecars may Describe group %q; a member first waits for its calls in flight, so a slow app needs a longer --timeout", requests.Companion(a.sub.Group))
+	}
+	fate := "The request to them is withdrawn"
+	if withdrawErr != nil {
+		fate = "The request to them could not be withdrawn, but is void from " + a.expires.UTC().Format(time.RFC3339)
+	}
+	labels := make([]string, len(open))
+	for i, tp := range open {
+		labels[i] = tp.String()
+	}
+	return fmt.Errorf("%d of %s did not follow (%s): %w. %s",
+		len(open), render.Plural(len(a.plan.Steps), "partition"), render.Cut(strings.Join(labels, ", "), 300), trouble, fate)
+}

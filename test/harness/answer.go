@@ -1,0 +1,130 @@
+package harness
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/pushka-sidecar/pushka/test/promise"
+)
+
+// Mode is a protocol and a way of calling over it.
+type Mode struct{ Scheme, Name string }
+
+// The modes.
+var (
+	GRPCSingle = Mode{"grpc", "single"}
+	GRPCBatch  = Mode{"grpc", "batch"}
+	GRPCStream = Mode{"grpc", "stream"}
+	HTTPSingle = Mode{"http", "single"}
+	HTTPBatch  = Mode{"http", "batch"}
+
+	Modes   = []Mode{GRPCSingle, GRPCBatch, GRPCStream, HTTPSingle, HTTPBatch}
+	Singles = []Mode{GRPCSingle, HTTPSingle}
+	Batches = []Mode{GRPCBatch, HTTPBatch}
+)
+
+func (m Mode) String() string { return m.Scheme + "-" + m.Name }
+
+// Record is one delivery, as the app got it.
+type Record struct {
+	promise.ID
+	Subscription string
+	Key, Value   []byte
+	Headers      []kgo.RecordHeader
+	TimestampMs  int64
+	Attempt      int
+	// Metadata is the call's HTTP headers or gRPC metadata.
+	Metadata http.Header
+	// Owner is the sidecar that sent the record, and CallSize the number of records that came with it, itself included.
+	Owner    promise.Owner
+	CallSize int
+	At       time.Time
+
+	deliveryID uint64
+	ended      <-chan struct{}
+}
+
+// Sleep takes time over a record, unless the call ends first.
+func (r *Record) Sleep(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-r.ended:
+	}
+}
+
+// Wait holds a record until released is closed or the call ends.
+func (r *Record) Wait(released <-chan struct{}) {
+	select {
+	case <-released:
+	case <-r.ended:
+	}
+}
+
+// Handler is the app's logic. It may block. A batch's records come to it in turn, and all others at once.
+type Handler func(*Record) Answer
+
+// Answer is what the app does with a record, in whatever way its mode has to say so.
+type Answer struct {
+	kind       answerKind
+	reason     string
+	retryAfter time.Duration
+	status     int
+}
+
+type answerKind int
+
+// The kinds from failCall on end the whole call.
+const (
+	ack answerKind = iota
+	retry
+	reject
+	busy
+	failCall
+	hang
+	crash
+)
+
+var (
+	// Ack accepts the record.
+	Ack = Answer{kind: ack}
+	// Hang never answers.
+	Hang = Answer{kind: hang}
+	// Crash breaks all of the app's connections, as if it had died and were restarted.
+	Crash = Answer{kind: crash}
+)
+
+// Retry fails the record.
+func Retry(reason string) Answer { return Answer{kind: retry, reason: reason} }
+
+// Reject fails the record as permanent.
+func Reject(reason string) Answer { return Answer{kind: reject, reason: reason} }
+
+// Busy asks for time. HTTP's Retry-After has only whole seconds.
+func Busy(retryAfter time.Duration) Answer {
+	return Answer{kind: busy, reason: "busy", retryAfter: retryAfter}
+}
+
+// Status fails the whole call, or the stream, with an HTTP status or the gRPC code that means the same.
+// A redirect leads to a page that answers 200.
+func Status(code int) Answer {
+	return Answer{kind: failCall, reason: http.StatusText(code), status: code}
+}
+
+func (a Answer) endsCall() bool { return a.kind >= failCall }
+
+func (a Answer) outcome() promise.Outcome {
+	switch {
+	case a.kind == ack:
+		return promise.Acked
+	case a.kind == retry || a.kind == reject:
+		return promise.Failed
+	case a.kind == hang:
+		return promise.TimedOut
+	case a.status == http.StatusInternalServerError || a.status == http.StatusBadRequest:
+		return promise.Outage
+	default:
+		return promise.Refused
+	}
+}
