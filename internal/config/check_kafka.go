@@ -58,11 +58,16 @@ func (a *SASL) check(s section) {
 	}
 	s.refuse(a.Mechanism == OAuthBearer && a.Token.IsSet() == (a.OIDC != nil), "mechanism",
 		"%s needs one source of tokens; give either token or oidc", OAuthBearer)
-	if a.OIDC != nil {
-		s.webURL("oidc.token_url", a.OIDC.TokenURL)
-		s.refuse(a.OIDC.ClientID == "", "oidc.client_id", "is required; give the id that the identity provider issued")
-		s.refuse(!a.OIDC.ClientSecret.IsSet(), "oidc.client_secret", "is required; give it as text, ${NAME} or {file: PATH}")
+	a.OIDC.check(s.at("oidc"))
+}
+
+func (o *OIDC) check(s section) {
+	if o == nil {
+		return
 	}
+	s.webURL("token_url", o.TokenURL)
+	s.refuse(o.ClientID == "", "client_id", "is required; give the id that the identity provider issued")
+	s.refuse(!o.ClientSecret.IsSet(), "client_secret", "is required; give it as text, ${NAME} or {file: PATH}")
 }
 
 // guardedProperty is a librdkafka property on which a promise rests.

@@ -64,6 +64,7 @@ type OIDC struct {
 	ClientID     string            `yaml:"client_id"`
 	ClientSecret Secret            `yaml:"client_secret"`
 	Scope        string            `yaml:"scope"`
+	Audience     string            `yaml:"audience"`
 	Extensions   map[string]string `yaml:"extensions"`
 	CAFile       string            `yaml:"ca_file"`
 }

@@ -27,6 +27,18 @@ func (s Secret) Read() (string, error) {
 	return strings.TrimSpace(string(data)), nil
 }
 
+// Require is Read for a secret that must not be empty. Its errors name the setting.
+func (s Secret) Require(setting string) (string, error) {
+	value, err := s.Read()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", setting, err)
+	}
+	if value == "" {
+		return "", fmt.Errorf("%s is empty", setting)
+	}
+	return value, nil
+}
+
 // MarshalText hides the secret from encoders and logs.
 func (s Secret) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 

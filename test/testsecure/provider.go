@@ -20,6 +20,7 @@ type Provider struct {
 	lifetime time.Duration
 	mu       sync.Mutex
 	secret   string
+	audience string
 	expiries map[string]time.Time
 }
 
@@ -36,6 +37,13 @@ func StartProvider(t testing.TB, secret string, lifetime time.Duration) *Provide
 	return p
 }
 
+// RequireAudience makes the provider refuse a request for any other audience, or for none.
+func (p *Provider) RequireAudience(audience string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.audience = audience
+}
+
 func (p *Provider) grant(w http.ResponseWriter, r *http.Request) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -46,7 +54,7 @@ func (p *Provider) grant(w http.ResponseWriter, r *http.Request) {
 	}
 	// Like some real ones, it repeats a wrong secret.
 	answer := map[string]any{"error": "invalid_client", "error_description": "wrong secret " + secret}
-	if secret == p.secret && r.FormValue("grant_type") == "client_credentials" {
+	if secret == p.secret && r.FormValue("grant_type") == "client_credentials" && r.FormValue("audience") == p.audience {
 		token := rand.Text()
 		p.expiries[token] = time.Now().Add(p.lifetime)
 		answer = map[string]any{"access_token": token, "token_type": "Bearer", "expires_in": int(p.lifetime.Seconds())}

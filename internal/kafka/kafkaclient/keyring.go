@@ -3,7 +3,6 @@ package kafkaclient
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"sync"
 	"time"
@@ -114,20 +113,9 @@ func (k *keyring) readLogin() (login, error) {
 	if k.sasl == nil {
 		return login{}, nil
 	}
-	username, usernameErr := readSecret("kafka.sasl.username", k.sasl.Username)
-	password, passwordErr := readSecret("kafka.sasl.password", k.sasl.Password)
+	username, usernameErr := k.sasl.Username.Require("kafka.sasl.username")
+	password, passwordErr := k.sasl.Password.Require("kafka.sasl.password")
 	return login{username, password}, errors.Join(usernameErr, passwordErr)
-}
-
-func readSecret(setting string, secret config.Secret) (string, error) {
-	value, err := secret.Read()
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", setting, err)
-	}
-	if value == "" {
-		return "", fmt.Errorf("%s is empty", setting)
-	}
-	return value, nil
 }
 
 // watch follows the files of certificates and passwords until ctx ends. It takes a change only once

@@ -11,6 +11,8 @@ import (
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/pushka-sidecar/pushka/internal/oauth"
 )
 
 // mskTokens signs tokens for Amazon MSK with the AWS SDK's default chain of credentials. An empty
@@ -25,7 +27,7 @@ func mskTokens(region string) (tokenSource, error) {
 	}
 	return func(ctx context.Context) (kafka.OAuthBearerToken, time.Duration, error) {
 		token, err := signForMSK(ctx, aws.Region)
-		return token, halfLife(token.Expiration), err
+		return token, oauth.HalfLife(token.Expiration), err
 	}, nil
 }
 

@@ -2,8 +2,6 @@ package kafkaclient
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -12,14 +10,13 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/oauth"
 	"github.com/pushka-sidecar/pushka/internal/render"
 	"github.com/pushka-sidecar/pushka/internal/sleep"
 )
 
 const (
-	tokenTimeout = 10 * time.Second
-	// unknownLifetime is assumed of a token that does not say when it expires.
-	unknownLifetime = 10 * time.Minute
+	tokenTimeout    = 10 * time.Second
 	maxTokenBackoff = 5 * time.Second
 )
 
@@ -36,7 +33,7 @@ func newTokenSource(sasl *config.SASL) (tokenSource, error) {
 	case sasl.OIDC != nil:
 		return oidcTokens(sasl.OIDC)
 	case sasl.Mechanism == config.OAuthBearer:
-		_, err := readSecret("kafka.sasl.token", sasl.Token)
+		_, err := sasl.Token.Require("kafka.sasl.token")
 		return givenTokens(sasl.Token), err
 	default:
 		return nil, nil
@@ -77,18 +74,14 @@ func (k *keyring) renewTokens(ctx context.Context) {
 	}
 }
 
-// halfLife is when to renew a token. A broker asks for the next one shortly before this one expires,
-// and the other half leaves time to ride out a failing source.
-func halfLife(expiry time.Time) time.Duration { return time.Until(expiry) / 2 }
-
 // givenTokens reads a token that something else keeps fresh.
 func givenTokens(secret config.Secret) tokenSource {
 	return func(context.Context) (kafka.OAuthBearerToken, time.Duration, error) {
-		value, err := readSecret("kafka.sasl.token", secret)
+		value, err := secret.Require("kafka.sasl.token")
 		if err != nil {
 			return kafka.OAuthBearerToken{}, 0, err
 		}
-		expiry := expiryOf(value)
+		expiry := oauth.Expiry(value)
 		if time.Now().After(expiry) {
 			err = fmt.Errorf("kafka.sasl.token expired at %s", expiry.Format(time.RFC3339))
 		}
@@ -96,18 +89,15 @@ func givenTokens(secret config.Secret) tokenSource {
 	}
 }
 
-// expiryOf returns a JWT's expiry, and a guess for any other token.
-func expiryOf(token string) time.Time {
-	var claims struct {
-		Exp float64 `json:"exp"`
+// oidcTokens gets tokens with the client-credentials grant. librdkafka can do that too, but it reads
+// the secret only once, and each client would get a token of its own.
+func oidcTokens(cfg *config.OIDC) (tokenSource, error) {
+	grant, err := oauth.NewGrant(cfg, "kafka.sasl.oidc")
+	if err != nil {
+		return nil, err
 	}
-	if parts := strings.Split(token, "."); len(parts) == 3 {
-		payload, err := base64.RawURLEncoding.DecodeString(parts[1])
-		// The binding counts in nanoseconds, which overflow for a token that never expires.
-		const year2200 = 7258118400
-		if err == nil && json.Unmarshal(payload, &claims) == nil && claims.Exp > 0 {
-			return time.UnixMilli(int64(min(claims.Exp, year2200) * 1000))
-		}
-	}
-	return time.Now().Add(unknownLifetime)
+	return func(ctx context.Context) (kafka.OAuthBearerToken, time.Duration, error) {
+		token, err := grant.Fetch(ctx)
+		return kafka.OAuthBearerToken{TokenValue: token.Value, Expiration: token.Expiry, Extensions: cfg.Extensions}, oauth.HalfLife(token.Expiry), err
+	}, nil
 }
