@@ -74,7 +74,7 @@ func (w *world) send(m *member, call *dispatcher.Call) {
 		w.after(w.policy.Timeout, func() {
 			if !p.ended {
 				w.timeouts++
-				w.fail(m, p, verdict(dispatcher.Timeout), promise.TimedOut)
+				w.fail(m, p, verdict(dispatcher.Timeout), promise.Failed)
 			}
 		})
 	case w.policy.Mode != config.ModeStream:
@@ -129,6 +129,12 @@ func (w *world) judge(s *stored) (dispatcher.Verdict, promise.Outcome) {
 		return v, promise.Acked
 	case v.Kind == dispatcher.Busy, v.Kind == dispatcher.Misrouted && w.app.outage != nil:
 		return v, promise.Refused
+	case v.Kind == dispatcher.Permanent:
+		return v, promise.Permanent
+	case v.Kind == dispatcher.Reject && w.app.outage != nil:
+		return v, promise.OutageRejected
+	case v.Kind == dispatcher.Reject:
+		return v, promise.Rejected
 	}
 	return v, outcome
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
+	"github.com/pushka-sidecar/pushka/test/known"
 	"github.com/pushka-sidecar/pushka/test/promise"
 )
 
@@ -116,6 +117,7 @@ func newWorld(t *testing.T, seed uint64, policy dispatcher.Policy, partitions, t
 	}
 	w.history = promise.New(promise.Rules{
 		PerKey: policy.Concurrency.PerKey, KeyRuns: w.runs(), Trickle: trickle,
+		Attempts: policy.Retry.Attempts, Unguarded: !policy.Retry.OutageGuard, Clock: func() time.Time { return w.now },
 		ByPartition: policy.Ordering == config.OrderPartition, Unordered: policy.Ordering == config.OrderNone,
 	})
 	for i := range partitions {
@@ -154,7 +156,7 @@ func (w *world) check() {
 		log.owner.commit()
 	}
 	w.history.Settled()
-	if err := w.history.Check(); err != nil {
+	if err := known.Filter(w.t, w.history.Check()); err != nil {
 		w.t.Fatalf("seed %d, %+v:\n%v", w.seed, w.policy, err)
 	}
 }

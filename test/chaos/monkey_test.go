@@ -68,10 +68,6 @@ var faults = []fault{
 	}},
 	{"app outage", 2, func(m *monkey, t target) bool {
 		status := []int{500, 503, 404}[t.node-1]
-		if status == 500 {
-			// While a broker is away a member may have under five records, too few to show an outage.
-			t.History.AllowTrickle(4 * len(t.members))
-		}
 		answer := harness.Status(status)
 		t.App.Handle(func(*harness.Record) harness.Answer { return answer })
 		return m.after(t, 4*time.Second, func() { t.App.Handle(unreliable) })

@@ -62,8 +62,8 @@ func TestAnAppThatFailsEverythingForAWhileCausesNoDeadLetters(t *testing.T) {
 		"404 grpc-stream":   {harness.GRPCStream, harness.Status(404)},
 		"503 http-batch":    {harness.HTTPBatch, harness.Status(503)},
 		"503 grpc-single":   {harness.GRPCSingle, harness.Status(503)},
-		"named grpc-batch":  {harness.GRPCBatch, harness.Retry("database is down")},
-		"named grpc-stream": {harness.GRPCStream, harness.Retry("database is down")},
+		"named grpc-batch":  {harness.GRPCBatch, harness.Outage(harness.Retry("database is down"))},
+		"named grpc-stream": {harness.GRPCStream, harness.Outage(harness.Retry("database is down"))},
 	}
 	for _, mode := range harness.Modes {
 		cases["500 "+mode.String()] = outage{mode, harness.Status(500)}

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -71,6 +72,7 @@ type Answer struct {
 	reason     string
 	retryAfter time.Duration
 	status     int
+	outage     bool
 }
 
 type answerKind int
@@ -107,24 +109,42 @@ func Busy(retryAfter time.Duration) Answer {
 }
 
 // Status fails the whole call, or the stream, with an HTTP status or the gRPC code that means the same.
-// A redirect leads to a page that answers 200.
+// A redirect leads to a page that answers 200. The fault is the app's, unless the answer goes through Fault.
 func Status(code int) Answer {
-	return Answer{kind: failCall, reason: http.StatusText(code), status: code}
+	return Answer{kind: failCall, reason: http.StatusText(code), status: code, outage: true}
+}
+
+// Outage tells the checkers that the app is at fault for an answer: the record may be good.
+func Outage(a Answer) Answer {
+	a.outage = true
+	return a
+}
+
+// Fault tells the checkers that the record is at fault for an answer, as it is by default for Retry and Hang.
+func Fault(a Answer) Answer {
+	a.outage = false
+	return a
 }
 
 func (a Answer) endsCall() bool { return a.kind >= failCall }
 
+// outcome is what an answer says of a record that it names, or that was alone in its call.
 func (a Answer) outcome() promise.Outcome {
+	rejects := slices.Contains([]int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}, a.status)
 	switch {
 	case a.kind == ack:
 		return promise.Acked
-	case a.kind == retry || a.kind == reject:
-		return promise.Failed
-	case a.kind == hang:
-		return promise.TimedOut
-	case a.status == http.StatusInternalServerError || a.status == http.StatusBadRequest:
+	case a.kind == reject:
+		return promise.Permanent
+	case a.kind == busy || a.status == http.StatusServiceUnavailable || a.status == http.StatusTooManyRequests:
+		return promise.Refused
+	case rejects && a.outage:
+		return promise.OutageRejected
+	case rejects:
+		return promise.Rejected
+	case a.outage:
 		return promise.Outage
 	default:
-		return promise.Refused
+		return promise.Failed
 	}
 }

@@ -124,6 +124,14 @@ type call struct {
 	records      []*Record
 }
 
+// outcome is what an answer to the whole call says of each record. In a batch it blames none.
+func (c call) outcome(whole Answer) promise.Outcome {
+	if len(c.records) > 1 {
+		return promise.Refused
+	}
+	return whole.outcome()
+}
+
 // serve runs the handler over a call. It returns an answer for each record, and the one that ends the
 // call in their place, if there is any. Hang and Crash return only once the caller is gone, so nothing is sent.
 func (s *server) serve(c call) (answers []Answer, whole Answer) {
@@ -138,10 +146,10 @@ func (s *server) serve(c call) (answers []Answer, whole Answer) {
 			whole = answers[i]
 		}
 	}
-	if whole.kind == crash {
+	if whole = s.end(c, answers, whole); whole.kind == crash {
 		s.app.restart(s)
 	}
-	if whole = s.end(c, answers, whole); whole.kind == hang || whole.kind == crash {
+	if whole.kind == hang || whole.kind == crash {
 		<-c.ctx.Done()
 	}
 	return answers, whole
@@ -185,13 +193,13 @@ func (s *server) end(c call, answers []Answer, whole Answer) Answer {
 	}
 	if c.ctx.Err() != nil && !whole.endsCall() {
 		a.counts.Abandoned++
-		whole = Hang
+		whole = Outage(Hang)
 	}
 	failedRuns := map[lane]bool{}
 	for i, r := range c.records {
 		outcome := answers[i].outcome()
 		if whole.endsCall() {
-			outcome = whole.outcome()
+			outcome = c.outcome(whole)
 		} else if lane, inRun := a.runOf(r); inRun {
 			if failedRuns[lane] {
 				outcome = promise.Refused

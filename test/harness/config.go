@@ -1,10 +1,12 @@
 package harness
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -71,6 +73,29 @@ func (s *Scene) defaults(settings []string) []string {
 		}
 	}
 	return defaults
+}
+
+// noteRetry tells the history what a sidecar's settings ask of a dead letter.
+func (s *Scene) noteRetry(settings []string) {
+	const defaultAttempts = 8
+	values := map[string]string{}
+	for _, setting := range settings {
+		name, value, _ := strings.Cut(setting, ": ")
+		values[name] = value
+	}
+	attempts, err := strconv.Atoi(values["retry.attempts"])
+	if err != nil {
+		attempts = defaultAttempts
+	}
+	if values["retry.max_elapsed"] != "" {
+		// The time may be up at any failure after the first.
+		attempts = min(cmp.Or(attempts, 2), 2)
+	}
+	if attempts > 0 && (s.attempts == 0 || attempts < s.attempts) {
+		s.attempts = attempts
+	}
+	s.unguarded = s.unguarded || values["retry.outage_guard"] == "false"
+	s.History.SetRetry(s.attempts, s.unguarded)
 }
 
 func set(node map[string]any, path []string, value any) {

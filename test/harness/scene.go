@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
+	"github.com/pushka-sidecar/pushka/test/known"
 	"github.com/pushka-sidecar/pushka/test/promise"
 	"github.com/pushka-sidecar/pushka/test/testkafka"
 )
@@ -51,6 +52,9 @@ type Scene struct {
 	t        testing.TB
 	options  Options
 	sidecars []*Sidecar
+	// attempts and unguarded are the most permissive retry settings of any sidecar so far.
+	attempts  int
+	unguarded bool
 }
 
 // New makes a scene, with its app running and no sidecar yet.
@@ -144,6 +148,7 @@ func (s *Scene) StartWithEnv(env []string, settings ...string) *Sidecar {
 	config := s.Config(append([]string{fmt.Sprintf(`target.headers.%s: "%d"`, ownerHeader, owner)}, settings...)...)
 	sidecar := &Sidecar{Process: Spawn(s.t, env, "run", "--config", config), Owner: owner, Config: config, history: s.History}
 	s.sidecars = append(s.sidecars, sidecar)
+	s.noteRetry(slices.Concat(s.options.Settings, settings))
 	return sidecar
 }
 
@@ -266,7 +271,7 @@ func (s *Scene) Check(which ...promise.Promise) map[promise.ID]*kgo.Record {
 		s.History.FoundDeadLetter(id)
 	}
 	s.History.Settled()
-	if err := s.History.Check(which...); err != nil {
+	if err := known.Filter(s.t, s.History.Check(which...)); err != nil {
 		s.t.Error(err)
 	}
 	return letters

@@ -1,5 +1,5 @@
-// Package promise checks Pushka's six promises against a history of events. It knows neither Kafka nor
-// the clock, so the simulation, the end-to-end tests, the chaos test and the benchmark share it.
+// Package promise checks Pushka's six promises against a history of events. It knows nothing of Kafka,
+// so the simulation, the end-to-end tests, the chaos test and the benchmark share it.
 //
 // Feed a History what happens, in the order in which it happens, and then call Check.
 package promise
@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"sync"
+	"time"
 )
 
 // Partition names a partition.
@@ -28,22 +29,6 @@ func (id ID) String() string { return fmt.Sprintf("%s/%d/%d", id.Topic, id.Parti
 // Owner names whoever sends records, for as long as it does not crash or lose them: a process, or one
 // assignment of one partition. After Lost, the same sidecar goes on as a new Owner.
 type Owner int32
-
-// Outcome is how a delivery ended.
-type Outcome uint8
-
-const (
-	// Acked means that the app processed the record.
-	Acked Outcome = iota
-	// Failed means that the app blamed the record, which may therefore become a dead letter.
-	Failed
-	// TimedOut means that the sidecar stopped waiting. It blames the record too.
-	TimedOut
-	// Refused means that the app was down, busy or misconfigured, which never causes a dead letter.
-	Refused
-	// Outage means that the app was failing every record, which may cause a trickle of dead letters.
-	Outage
-)
 
 // Commit is what a group has stored for a partition.
 type Commit struct {
@@ -70,8 +55,14 @@ type Rules struct {
 	KeyRuns bool
 	// ByPartition is `ordering: partition`, and Unordered is `ordering: none`.
 	ByPartition, Unordered bool
-	// Trickle is how many dead letters may have no cause but an Outage.
+	// Attempts is retry.attempts: how many failures must count before a dead letter. With zero, no number is enough.
+	Attempts int
+	// Unguarded is `retry.outage_guard: false`, under which every failure counts.
+	Unguarded bool
+	// Trickle is how many dead letters in any three minutes may follow an OutageRejected. The promise is MaxTrickle.
 	Trickle int
+	// Clock times the trickle; nil for time.Now.
+	Clock func() time.Time
 	// MaxBytes bounds what Held reports; zero for no bound.
 	MaxBytes int64
 }
@@ -142,13 +133,25 @@ type History struct {
 	lanes      int32
 	calls      int32
 	peakBytes  int64
+	// rejectedAt has the time of each record's latest OutageRejected.
+	rejectedAt map[int32]time.Time
 }
 
 // New returns an empty history.
 func New(rules Rules) *History {
 	rules.PerKey = max(rules.PerKey, 1)
 	rules.KeyRuns = rules.KeyRuns || rules.ByPartition
-	return &History{rules: rules, byName: map[Partition]int32{}}
+	if rules.Clock == nil {
+		rules.Clock = time.Now
+	}
+	return &History{rules: rules, byName: map[Partition]int32{}, rejectedAt: map[int32]time.Time{}}
+}
+
+// SetRetry replaces Rules.Attempts and Rules.Unguarded, for a test that learns them when it starts a sidecar.
+func (h *History) SetRetry(attempts int, unguarded bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.rules.Attempts, h.rules.Unguarded = attempts, unguarded
 }
 
 // Produced notes a record that the group has to finish; a nil key is a null. It may come after the
@@ -185,10 +188,15 @@ func (h *History) Delivered(owner Owner, ids ...ID) {
 	}
 }
 
-// Answered notes the end of a delivery. An answer that came too late to be heard is TimedOut, and whatever
-// follows a failure in its run is Refused, even if the app acked it.
+// Answered notes the end of a delivery. Whatever follows a failure in its run is Refused, even if the app acked it.
 func (h *History) Answered(owner Owner, id ID, outcome Outcome) {
-	h.addFor(id, event{kind: answered, owner: owner, outcome: outcome})
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	i := h.record(id)
+	h.events = append(h.events, event{kind: answered, owner: owner, outcome: outcome, subject: i})
+	if outcome == OutageRejected {
+		h.rejectedAt[i] = h.rules.Clock()
+	}
 }
 
 // DeadLettered notes that the broker has just stored the record's dead letter.
@@ -203,8 +211,8 @@ func (h *History) FoundDeadLetter(id ID) { h.mark(id, func(r *record) { r.foundD
 // Discarded notes that a record was finished without the app: skipped, superseded or forwarded.
 func (h *History) Discarded(owner Owner, id ID) { h.addFor(id, event{kind: discarded, owner: owner}) }
 
-// Bad notes a record that may become a dead letter without the app having blamed it, such as one that
-// is too large or that crashes the app.
+// Bad notes a record whose dead letter needs no failure: one that is too large or crashes the app, or that
+// a rule or an operator gives up.
 func (h *History) Bad(id ID) { h.mark(id, func(r *record) { r.bad = true }) }
 
 // Stuck notes a record that may still be unfinished when the history is Settled, with its lane behind it.
@@ -232,13 +240,6 @@ func (h *History) Lost(owner Owner) { h.add(event{kind: lost, owner: owner}) }
 // Disconnected notes that owner's connections to the app broke. Its calls in flight are over, and the
 // answers so far may not have reached it.
 func (h *History) Disconnected(owner Owner) { h.add(event{kind: disconnected, owner: owner}) }
-
-// AllowTrickle raises Rules.Trickle, for a run whose number of outages is not known at its start.
-func (h *History) AllowTrickle(more int) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.rules.Trickle += more
-}
 
 // Settled notes that the faults are healed and the sidecars have had their time: what was produced so far
 // must now be finished, unless it is Stuck.

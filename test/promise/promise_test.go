@@ -6,15 +6,18 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/pushka-sidecar/pushka/test/promise"
 )
 
 // play makes a history from a story: steps such as "send 0 1" or "commit 2 5", on a partition whose
 // offsets 0 to 2 have key a, 3 and 4 key b, and 5 and 6 none. "owner N" changes who acts. "except 1 2 3" commits
-// marks for 2 and 3, except for key a from 1 on.
+// marks for 2 and 3, except for key a from 1 on. "do" and the steps in capitals send and answer each record in turn.
 func play(t *testing.T, rules promise.Rules, story string) *promise.History {
 	t.Helper()
+	var now time.Time
+	rules.Clock = func() time.Time { return now }
 	h, p, owner := promise.New(rules), promise.Partition{Topic: "t"}, promise.Owner(1)
 	for offset, key := range [][]byte{[]byte("a"), []byte("a"), []byte("a"), []byte("b"), []byte("b"), nil, nil} {
 		h.Produced(promise.ID{Topic: "t", Offset: int64(offset)}, key)
@@ -38,12 +41,18 @@ func play(t *testing.T, rules promise.Rules, story string) *promise.History {
 			}
 		}
 		answer := func(o promise.Outcome) func() { return each(func(id promise.ID) { h.Answered(owner, id, o) }) }
+		try := func(o promise.Outcome) func() {
+			return each(func(id promise.ID) { h.Delivered(owner, id); h.Answered(owner, id, o) })
+		}
 		map[string]func(){
 			"owner": func() { owner = promise.Owner(numbers[0]) },
 			"send":  func() { h.Delivered(owner, ids...) },
-			"do":    each(func(id promise.ID) { h.Delivered(owner, id); h.Answered(owner, id, promise.Acked) }),
-			"ack":   answer(promise.Acked), "fail": answer(promise.Failed), "timeout": answer(promise.TimedOut),
-			"refuse": answer(promise.Refused), "outage": answer(promise.Outage),
+			"do":    try(promise.Acked),
+			"ack":   answer(promise.Acked), "fail": answer(promise.Failed), "refuse": answer(promise.Refused),
+			"outage": answer(promise.Outage),
+			"Fail":   try(promise.Failed), "Reject": try(promise.Rejected), "Permanent": try(promise.Permanent),
+			"Outage": try(promise.Outage), "OutageReject": try(promise.OutageRejected), "Refuse": try(promise.Refused),
+			"minutes": func() { now = now.Add(time.Duration(numbers[0]) * time.Minute) },
 			"dead":    each(func(id promise.ID) { h.DeadLettered(owner, id) }),
 			"discard": each(func(id promise.ID) { h.Discarded(owner, id) }),
 			"found":   each(h.FoundDeadLetter), "bad": each(h.Bad), "stuck": each(h.Stuck),
@@ -66,26 +75,26 @@ func play(t *testing.T, rules promise.Rules, story string) *promise.History {
 
 func TestEachCheckerFindsItsOwnViolationsAndNoOthers(t *testing.T) {
 	const kept = promise.Promise(0)
-	runs := promise.Rules{KeyRuns: true}
+	runs, thrice, trickle := promise.Rules{KeyRuns: true}, promise.Rules{Attempts: 3}, promise.Rules{Trickle: 1}
 	for _, c := range []struct {
 		name, story string
 		rules       promise.Rules
 		broken      promise.Promise
 	}{
-		{name: "every way to finish", story: "do 0, send 1, fail 1, dead 1, discard 2, do 3 4 6, commit 5 6, do 5, commit 7, settle"},
+		{name: "every way to finish", story: "do 0, Permanent 1, dead 1, discard 2, do 3 4 6, commit 5 6, do 5, commit 7, settle"},
 		{name: "commit past a record in flight", story: "send 0, commit 1, ack 0", broken: promise.NothingLost},
-		{name: "commit before the dead letter", story: "send 0, fail 0, commit 1, dead 0", broken: promise.NothingLost},
+		{name: "commit before the dead letter", story: "Permanent 0, commit 1, dead 0", broken: promise.NothingLost},
 		{name: "mark for an unfinished record", story: "do 3, commit 0 3 4", broken: promise.NothingLost},
 		{name: "mark across a waiting key", story: "do 3, except 1 1 2 3"},
 		{name: "mark below where a key waits", story: "do 3, except 2 1 2 3", broken: promise.NothingLost},
 		{name: "mark across a key that is not named", story: "do 3, except 1 1 2 3 4", broken: promise.NothingLost},
 		{name: "record never delivered", story: "do 0 1 2 3 4 5, settle", broken: promise.NothingLost},
-		{name: "dead letters found later", story: "send 0, fail 0, do 1, commit 2, bad 3, do 4, found 0 3"},
+		{name: "dead letters found later", story: "Permanent 0, do 1, commit 2, bad 3, do 4, found 0 3"},
 
 		{name: "overtaking a retry", story: "send 0, fail 0, do 1", broken: promise.KeyOrder},
-		{name: "retry after the next record", story: "send 0, fail 0, do 1, send 0, fail 0, found 0", broken: promise.KeyOrder},
+		{name: "retry after the next record", story: "send 0, fail 0, do 1, Permanent 0, found 0", broken: promise.KeyOrder},
 		{name: "handover with a call in flight", story: "send 0, owner 2, send 0", broken: promise.KeyOrder},
-		{name: "retry beside a timed-out call", story: "send 0, timeout 0, send 0"},
+		{name: "retry beside a timed-out call", story: "send 0, fail 0, send 0"},
 		{name: "lost owner goes on", story: "send 0, crash, owner 2, do 0, send 1, owner 1, ack 0, do 1"},
 		{name: "null keys in parallel", story: "send 6, send 5"},
 		{name: "two of a key in a batch", story: "send 0 1", broken: promise.KeyOrder},
@@ -116,9 +125,28 @@ func TestEachCheckerFindsItsOwnViolationsAndNoOthers(t *testing.T) {
 		{name: "repeat long after a disconnection", story: "disconnect, do 0 0", broken: promise.NoRepeats},
 		{name: "repeat of what did not fit", story: "do 3 4, overflow 0, do 3 4"},
 
-		{name: "dead letter from a busy app", story: "send 0, refuse 0, dead 0", broken: promise.NoFlood},
-		{name: "trickle", story: "send 5 6, outage 5 6, dead 5", rules: promise.Rules{Trickle: 1}},
-		{name: "flood", story: "send 5 6, outage 5 6, found 5 6", rules: promise.Rules{Trickle: 1}, broken: promise.NoFlood},
+		{name: "permanent amid failures", story: "Outage 5 6, Permanent 0, Outage 5 6, dead 0"},
+		{name: "dead letter from a busy app", story: "Refuse 0 0 0, dead 0", rules: thrice, broken: promise.NoFlood},
+		{name: "failures between acks", story: "Fail 0 5, do 3, Fail 0 5, do 4, Fail 0 5, dead 0 5", rules: thrice},
+		{name: "too few failures", story: "Fail 0, do 3, Fail 0, dead 0", rules: thrice, broken: promise.NoFlood},
+		{name: "failures with retries for ever", story: "Fail 0 0 0, dead 0", broken: promise.NoFlood},
+		{name: "several lanes and no ack", story: "Fail 0 5 0 5 0 5, dead 0", rules: thrice, broken: promise.NoFlood},
+		{name: "ack of an earlier call", story: "send 3, Fail 0 5, ack 3, Fail 0 5, dead 0", rules: promise.Rules{Attempts: 2}, broken: promise.NoFlood},
+		{name: "lone lane", story: "do 3, Fail 0 0 0, dead 0", rules: thrice},
+		{name: "lone lane in an outage", story: "do 3, Outage 0 0 0, dead 0", rules: thrice},
+		{name: "a lone lane for each owner", story: "Fail 0, owner 2, Fail 5, owner 1, Fail 0, owner 2, Fail 5, owner 1, Fail 0, dead 0", rules: thrice},
+		{name: "outage", story: "Outage 0 5 0 5 0 5, found 0", rules: thrice, broken: promise.NoFlood},
+		{name: "flapping outage", story: "Outage 0, do 3, Outage 0, do 4, Outage 0, dead 0", rules: thrice, broken: promise.NoFlood},
+		{name: "one failure and then an outage", story: "Fail 0, do 3, Outage 0 5 0 5, dead 0", rules: thrice, broken: promise.NoFlood},
+		{name: "one failure and then a neighbour's", story: "Fail 0, do 3, Refuse 0 0, dead 0", rules: thrice, broken: promise.NoFlood},
+		{name: "outage without the guard", story: "Outage 0 5 0 5 0 5, dead 0", rules: promise.Rules{Attempts: 3, Unguarded: true}},
+		{name: "reject that repeats after an ack", story: "Reject 0 5, do 3, Reject 0 5, dead 0", rules: thrice},
+		{name: "reject that does not repeat", story: "Reject 0, do 3, dead 0", rules: thrice, broken: promise.NoFlood},
+		{name: "rejects and no ack", story: "Reject 0 5 0 5, dead 0", rules: thrice, broken: promise.NoFlood},
+		{name: "lone reject", story: "do 3, Reject 0, dead 0", rules: thrice},
+		{name: "trickle", story: "OutageReject 5, dead 5, minutes 3, OutageReject 6, dead 6", rules: trickle},
+		{name: "flood", story: "OutageReject 5, minutes 2, OutageReject 6, found 5 6", rules: trickle, broken: promise.NoFlood},
+		{name: "trickle from an outage of 500s", story: "Outage 5 6, dead 5", rules: trickle, broken: promise.NoFlood},
 
 		{name: "within the bound", story: "hold 10", rules: promise.Rules{MaxBytes: 10}},
 		{name: "past the bound", story: "hold 11, hold 1", rules: promise.Rules{MaxBytes: 10}, broken: promise.BoundedMemory},
