@@ -194,6 +194,9 @@ func (m *member) onError(e kafka.Error) {
 	case code == kafka.ErrUnreleasedInstanceID:
 		// After a crash, our own earlier membership holds the id until its session times out.
 		m.quit(fatal{rejoin(err.Error())})
+	case code == kafka.ErrGroupIDNotFound:
+		// The group was deleted after our session had timed out. A new member creates it again.
+		m.quit(fatal{rejoin(err.Error())})
 	case e.IsFatal():
 		m.quit(fatal{err})
 	case code == kafka.ErrInconsistentGroupProtocol, code == kafka.ErrInvalidSessionTimeout:

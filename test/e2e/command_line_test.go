@@ -45,7 +45,7 @@ func TestMistakesExitWith2AndRunTimeFailuresWith1(t *testing.T) {
 		{append(run(), "--mode", "bacth"), 2, "--mode: .*did you mean batch"},
 		{[]string{"demo", "--target", "localhost"}, 2, "--target: must begin with"},
 		{run("retry.atempts: 3"), 2, `pushka.yaml:\d+: .*did you mean attempts`},
-		{run("kafka.properties.max.poll.records: 1"), 2, `pushka.yaml:\d+: kafka.properties.max.poll.records: .*no such property`},
+		{run("kafka.properties.max.poll.records: 1"), 2, `pushka.yaml:\d+: kafka.properties.max.poll.records: .*no effect`},
 		{run("rules: [{when: value.total > 1, then: skip}]"), 2, `pushka.yaml:\d+: subscriptions\[0\].rules\[0\].when: `},
 		{run("ordering_key: key +"), 2, `pushka.yaml:\d+: subscriptions\[0\].ordering_key: `},
 		{run("kafka.tls.ca_file: " + t.TempDir() + "/absent.pem"), 2, "absent.pem"},

@@ -19,7 +19,7 @@ const (
 	patience   = 30 * time.Second
 	retryPause = 200 * time.Millisecond
 
-	// librdkafka 2.14.1 crashes if it finds the coordinator for a call that it has timed out meanwhile. So
+	// librdkafka 2.16 crashes if it finds the coordinator for a call that it has timed out meanwhile. So
 	// its own timeout is set to the maximum, and a client with a call that we gave up is closed long before:
 	// after abandonedLife, which is enough to set up a connection, or to learn why that fails.
 	libraryTimeoutMs = 300_000
@@ -76,7 +76,7 @@ func (c *Consumer) idle(unused <-chan struct{}, onError func(kafka.Error)) {
 	}
 }
 
-// adoptGroup must precede any reading of a group's offsets: librdkafka 2.14.1 crashes if a client with no
+// adoptGroup must precede any reading of a group's offsets: librdkafka 2.16 crashes if a client with no
 // group of its own is told that a coordinator has moved. Any group will do, and is never joined; but the
 // client looks up its coordinator, so it should be one that our ACLs allow.
 func (c *Cluster) adoptGroup(group string) {

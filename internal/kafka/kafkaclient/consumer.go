@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
@@ -89,39 +88,20 @@ func (c *Consumer) SubscribeTopics(topics []string, rebalance kafka.RebalanceCb)
 // Close leaves the group and releases the consumer. It returns within a few seconds whatever state the cluster is in, and
 // what is left to do by then goes on in the background. No other call may be in progress or follow.
 func (c *Consumer) Close() error {
-	if c.failed.Load() {
-		// The library's Close never returns after a fatal error. The client has stopped working, and is leaked.
-		c.forget()
-		return nil
-	}
 	var err error
 	inTime := within(closeTimeout, func() {
-		safe := c.awaitCoordinator() && c.leave()
+		safe := c.leave()
 		c.forget()
 		if safe {
 			err = c.Consumer.Close()
 		}
 	})
-	if !inTime {
+	switch {
+	case !inTime:
 		return errors.New("the Kafka consumer did not close in time, for its group's coordinator does not answer")
+	case c.failed.Load():
+		// Closing repeats the fatal error, which the owner has had already.
+		return nil
 	}
 	return err
-}
-
-// awaitCoordinator reports true once it is safe to close: in librdkafka 2.14.1, a member that closes
-// with no coordinator can crash the process. A question about no partitions is answered without a
-// request, but only while there is a coordinator.
-func (c *Consumer) awaitCoordinator() bool {
-	for c.subscribed.Load() {
-		_, err := c.Committed([]kafka.TopicPartition{}, 500)
-		if !isTransient(err) {
-			break
-		}
-		select {
-		case <-c.abandoned:
-			return false
-		case <-time.After(retryPause):
-		}
-	}
-	return true
 }

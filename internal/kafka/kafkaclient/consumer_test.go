@@ -62,12 +62,9 @@ func TestPropertiesOfOneKindOfClientDoNotWarnOnTheOther(t *testing.T) {
 	}
 }
 
-func TestAMemberClosedWithoutACoordinatorLeavesOnceThereIsOne(t *testing.T) {
-	t.Parallel()
-	k := testkafka.StartFake(t)
-	topic := k.Topic(1)
-	c, _ := clienttest.Open(t, config.Kafka{Brokers: k.Brokers, Properties: map[string]string{"session.timeout.ms": "200000"}})
-	member := join(t, c, topic)
+// loseCoordinator leaves a member without its group's coordinator, until restore is called.
+func loseCoordinator(t *testing.T, k *testkafka.Cluster, member *kafkaclient.Consumer) (restore func()) {
+	t.Helper()
 	lookups := k.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.FindCoordinator}, Err: kerr.CoordinatorNotAvailable, Count: -1})
 	beats := k.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Heartbeat}, TopLevel: true, Err: kerr.NotCoordinator, Count: -1})
 	testkafka.Eventually(t, func() error {
@@ -76,10 +73,38 @@ func TestAMemberClosedWithoutACoordinatorLeavesOnceThereIsOne(t *testing.T) {
 		}
 		return lookups.Wait(t.Context(), 3)
 	})
+	return func() {
+		lookups.Remove()
+		beats.Remove()
+	}
+}
+
+func TestAMemberClosedWithoutACoordinatorLeavesOnceThereIsOne(t *testing.T) {
+	t.Parallel()
+	k := testkafka.StartFake(t)
+	topic := k.Topic(1)
+	c, _ := clienttest.Open(t, config.Kafka{Brokers: k.Brokers, Properties: map[string]string{"session.timeout.ms": "200000"}})
+	member := join(t, c, topic)
+	restore := loseCoordinator(t, k, member)
 	clienttest.Says(t, member.Close(), "coordinator")
-	lookups.Remove()
-	beats.Remove()
+	restore()
 	awaitMembers(t, k, topic, 0)
+}
+
+func TestAMemberThatNeverFindsItsCoordinatorIsReleasedWithTheCluster(t *testing.T) {
+	t.Parallel()
+	k := testkafka.StartFake(t)
+	c, _ := clienttest.Open(t, config.Kafka{Brokers: k.Brokers})
+	member := join(t, c, k.Topic(1))
+	loseCoordinator(t, k, member)
+	clienttest.Says(t, member.Close(), "coordinator")
+	c.Close()
+	testkafka.Eventually(t, func() error {
+		if !member.IsClosed() {
+			return errors.New("the client is still open")
+		}
+		return nil
+	})
 }
 
 func TestCloseReturnsAfterAFatalError(t *testing.T) {
@@ -97,6 +122,9 @@ func TestCloseReturnsAfterAFatalError(t *testing.T) {
 	})
 	clienttest.Says(t, c.Explain(fatal), "give each pod its own")
 	must(t, member.Close())
+	if !member.IsClosed() {
+		t.Error("the client was not released")
+	}
 }
 
 func TestFillSharesTheMessage(t *testing.T) {

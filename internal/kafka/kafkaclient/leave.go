@@ -5,16 +5,20 @@ import (
 	"encoding/binary"
 	"reflect"
 	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
 // leave takes the member out of its group and waits until the client has acted on that. It reports
-// false if the cluster was closed first.
+// false if the cluster was closed while a goodbye may be unsent.
 //
 // Closing alone does not do: it says no goodbye for a member that owns nothing, so the group stalls for
-// a session timeout. And librdkafka 2.14.1 crashes if it is closed with a goodbye still unsent.
+// a session timeout. And librdkafka crashes if it is closed with a goodbye still unsent.
 func (c *Consumer) leave() bool {
-	topics, err := c.Subscription()
-	if !c.subscribed.Load() || err != nil || c.static && len(topics) > 0 {
+	if !c.subscribed.Load() || c.failed.Load() || !c.awaitCoordinator() {
+		return true
+	}
+	if topics, err := c.Subscription(); err != nil || c.static && len(topics) > 0 {
 		// A static member keeps its partitions through a restart, unless its owner has unsubscribed.
 		return true
 	}
@@ -32,7 +36,23 @@ func (c *Consumer) leave() bool {
 			time.Sleep(time.Millisecond)
 		}
 	}
-	return !c.failed.Load()
+	return true
+}
+
+// awaitCoordinator reports false if the cluster is closed before the group has a coordinator. The client
+// drops its goodbye while there is none. A question about no partitions is answered without a request, but
+// only while there is a coordinator.
+func (c *Consumer) awaitCoordinator() bool {
+	for {
+		if _, err := c.Committed([]kafka.TopicPartition{}, 500); !isTransient(err) {
+			return true
+		}
+		select {
+		case <-c.abandoned:
+			return false
+		case <-time.After(retryPause):
+		}
+	}
 }
 
 // joined reports whether the client still holds a membership: leaving clears its member id under the

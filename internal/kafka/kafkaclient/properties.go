@@ -43,6 +43,8 @@ var (
 		partitioner produce.offset.report queue.buffering.backpressure.threshold queue.buffering.max.kbytes
 		queue.buffering.max.messages queuing.strategy request.timeout.ms retries sticky.partitioning.linger.ms
 		transaction.timeout.ms transactional.id`)
+	// shareOnly are accepted on any consumer, and ignored outside a share group.
+	shareOnly = []string{"max.poll.records", "share.acknowledgement.mode"}
 	// classicOnly are refused with group.protocol=consumer, where the broker decides them.
 	classicOnly = []string{"session.timeout.ms", "heartbeat.interval.ms", "partition.assignment.strategy", "group.protocol.type"}
 )
@@ -226,6 +228,9 @@ func Validate(cfg config.Kafka) error {
 }
 
 func validateProperty(name, value string) error {
+	if slices.Contains(shareOnly, canonical(name)) {
+		return errors.New("librdkafka uses it only in share groups, so it would have no effect; remove it")
+	}
 	err := dryRun(kafka.NewAdminClient, kafka.ConfigMap{canonical(name): value})
 	switch {
 	case err == nil, strings.Contains(err.Error(), "`"):

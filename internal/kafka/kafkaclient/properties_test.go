@@ -73,7 +73,8 @@ func TestValidateNamesWhatLibrdkafkaRefuses(t *testing.T) {
 		cfg         config.Kafka
 		blamed, say string
 	}{
-		{user("max.poll.records=10"), "max.poll.records", "no such property"},
+		{user("fetch.max.wait.ms=10"), "fetch.max.wait.ms", "no such property"},
+		{user("max.poll.records=10"), "max.poll.records", "no effect"},
 		{user("linger.ms=soon"), "linger.ms", "Invalid value"},
 		{user("session.timeout.ms=0"), "session.timeout.ms", "outside allowed range"},
 		{user("group.protocol=consumer", "session.timeout.ms=9000"), "", "session.timeout.ms"},
