@@ -1,5 +1,5 @@
 # The binary links glibc, so the two images must be of the same Debian release.
-ARG BUILD_IMAGE=docker.io/library/golang:1.26-trixie
+ARG BUILD_IMAGE=docker.io/library/golang:1.27-trixie
 # glibc and CA certificates; no shell.
 ARG RUNTIME_IMAGE=gcr.io/distroless/base-nossl-debian13:nonroot
 

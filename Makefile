@@ -45,7 +45,7 @@ clean:
 
 .PHONY: lint-page
 lint-page: ## the status page's script; needs Node.js
-	cd ops/control/page && npx --yes --package typescript@7.1.2 tsc -p . && npx --yes @biomejs/biome@2.6.12 ci --error-on-warnings .
+	cd ops/control/page && npx --yes --package typescript@7.1.2 tsc -p . && npx --yes @biomejs/biome@2.6.13 ci --error-on-warnings .
 
 .PHONY: bench
 bench: ## the benchmark; BENCH='cliffs --rounds 1' gives it arguments
