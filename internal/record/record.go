@@ -31,7 +31,14 @@ type Record struct {
 }
 
 // Failures is what has been counted against a record. It is stored with the commit.
-type Failures struct{ Attempts, Crashes int }
+type Failures struct {
+	Attempts, Crashes int
+	// FirstAt is the time of the first counted failure, and NextAt that of the next try. Both are in seconds
+	// since the Unix epoch, and zero if they do not matter.
+	FirstAt, NextAt int64
+	// RetryAfter says that the app asked for NextAt, so no setting shortens the wait.
+	RetryAfter bool
+}
 
 // Plan is what the stages before the scheduler decided about a record.
 type Plan struct {

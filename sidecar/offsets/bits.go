@@ -33,6 +33,14 @@ func (w *bitWriter) fixed(code uint64, width int) {
 	}
 }
 
+func (w *bitWriter) flag(set bool) {
+	var bit uint64
+	if set {
+		bit = 1
+	}
+	w.fixed(bit, 1)
+}
+
 // bitReader returns zeros once it has failed.
 type bitReader struct {
 	data   []byte
@@ -49,6 +57,8 @@ func (r *bitReader) bit() uint64 {
 	r.at++
 	return uint64(bit)
 }
+
+func (r *bitReader) flag() bool { return r.bit() == 1 }
 
 func (r *bitReader) fixed(width int) (code uint64) {
 	for range width {

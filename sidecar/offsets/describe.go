@@ -22,7 +22,7 @@ const (
 // and Paused are carried over from the first commit.
 func (t *Tracker) State(limit int) State {
 	best := t.describe(t.stillAwaited(), t.inherited.Marks)
-	_, room := best.head(limit)
+	_, _, room := best.head(limit)
 	if best.reach(room) == best.end() || room < keyBits {
 		return best
 	}

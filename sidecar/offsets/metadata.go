@@ -27,12 +27,21 @@ var (
 // Encode returns the metadata for a commit of s.Base, in at most limit characters. What does not fit
 // is left out, highest offsets first, so that it is repeated and never skipped.
 func (s State) Encode(limit int) string {
-	w, room := s.head(limit)
+	w, times, room := s.head(limit)
 	if room <= 0 {
 		return ""
 	}
 	s = s.below(s.reach(room))
+	w.marks(s)
+	w.section(retryTimesTag, times)
+	if len(s.Waiting) == 0 {
+		return seal(version1, w.data)
+	}
+	return seal(version2, w.data)
+}
 
+// marks writes the marks, and the waiting keys if there are any.
+func (w *bitWriter) marks(s State) {
 	w.numbers(int64(len(s.Marks)))
 	next := s.Base
 	for _, m := range s.Marks {
@@ -40,7 +49,7 @@ func (s State) Encode(limit int) string {
 		next = m.To + 1
 	}
 	if len(s.Waiting) == 0 {
-		return seal(version1, w.data)
+		return
 	}
 	w.numbers(int64(len(s.Waiting)))
 	next = s.Base
@@ -49,11 +58,11 @@ func (s State) Encode(limit int) string {
 		w.fixed(uint64(k.Fingerprint), fingerprintBits)
 		next = k.From
 	}
-	return seal(version2, w.data)
 }
 
-// head writes what comes before the marks, and returns how many bits limit leaves after it.
-func (s State) head(limit int) (w bitWriter, room int) {
+// head writes what comes before the marks, and the retry times that go with it. It returns how many bits
+// limit leaves for the marks.
+func (s State) head(limit int) (w, times bitWriter, room int) {
 	paused := int64(0)
 	if s.Paused {
 		paused = 1
@@ -61,14 +70,21 @@ func (s State) head(limit int) (w bitWriter, room int) {
 	w.numbers(s.Base, int64(s.Topic), s.Request, paused, int64(s.Epoch)+1)
 	room = (encoding.DecodedLen(max(0, limit-prefixLength)) - crc32.Size) * 8
 
-	next := s.Base
-	failing := make([]int64, 0, 3*len(s.Failing))
-	for _, f := range s.Failing {
-		failing = append(failing, f.Offset-next, int64(f.Attempts), int64(f.Crashes))
-		next = f.Offset + 1
+	failing := s.Failing
+	if len(failing) > 0 {
+		// Failures get a quarter of the room, or all that the marks leave.
+		var marks bitWriter
+		marks.marks(s)
+		free := room - w.bits - 1
+		failing = s.fittingFailures(max(free/4, free-marks.bits))
 	}
-	w.list(failing, 3, (room-w.bits-1)/4)
-	return w, room - w.bits
+	w.numbers(int64(len(failing)))
+	next := s.Base
+	for _, f := range failing {
+		next = w.failure(f, next)
+	}
+	times = retryTimesSection(failing)
+	return w, times, room - w.bits - sectionBits(retryTimesTag, times.bits)
 }
 
 // reach returns the offset below which the marks and waiting keys fit in room bits.
@@ -91,21 +107,6 @@ func (s State) reach(room int) int64 {
 		}
 	}
 	return s.end()
-}
-
-// list writes a count and that many entries of width numbers each: as many as fit in room bits.
-func (w *bitWriter) list(numbers []int64, width, room int) {
-	count := 0
-	for ; count*width < len(numbers); count++ {
-		for _, n := range numbers[count*width:][:width] {
-			room -= numberBits(n)
-		}
-		if room < numberBits(int64(count+1)) {
-			break
-		}
-	}
-	w.numbers(int64(count))
-	w.numbers(numbers[:count*width]...)
 }
 
 func seal(version string, data []byte) string {
@@ -149,13 +150,8 @@ func Decode(base int64, metadata string) (State, bool) {
 		Paused:  r.number(1) == 1,
 		Epoch:   int32(r.number(math.MaxInt32+1) - 1),
 	}
+	s.Failing = r.failures(s.Base)
 	next := s.Base
-	for range r.number(int64(len(data)) * 8) {
-		offset := next + r.number(maxNumber-next)
-		s.Failing = append(s.Failing, Failure{offset, int(r.number(math.MaxInt32)), int(r.number(math.MaxInt32))})
-		next = offset + 1
-	}
-	next = s.Base
 	for range r.number(int64(len(data)) * 8) {
 		from := next + r.number(maxNumber-next)
 		to := from + 1 + r.number(maxNumber-from)
@@ -165,6 +161,7 @@ func Decode(base int64, metadata string) (State, bool) {
 	if version == version2 {
 		s.Waiting = r.waitingKeys(s.Base)
 	}
+	r.sections(&s)
 	if r.failed || s.Base != base {
 		return bare, false
 	}

@@ -16,7 +16,11 @@ func randomState(rng *rand.Rand) State {
 	next := s.Base
 	for range rng.IntN(1 << rng.IntN(13)) {
 		if rng.IntN(8) == 0 {
-			s.Failing = append(s.Failing, Failure{next, rng.IntN(100), rng.IntN(4)})
+			f := Failure{Offset: next, Attempts: rng.IntN(100), Crashes: rng.IntN(4)}
+			if s.Paused && rng.IntN(3) > 0 {
+				f.FirstAt, f.NextAt, f.RetryAfter = rng.Int64N(2)*(1.8e9-rng.Int64N(spread)), 1.8e9+rng.Int64N(spread), rng.IntN(2) == 0
+			}
+			s.Failing = append(s.Failing, f)
 		}
 		from := next + 1 + rng.Int64N(spread)
 		next = from + 1 + rng.Int64N(spread)
@@ -96,7 +100,7 @@ func TestVersionOneKeepsOpening(t *testing.T) {
 	const stored = "pushka1:AH0gAAAAP7tvvAAAAAAANFrZdKAozknto0AAThwAhjKNMA"
 	want := State{
 		Base: 1000, Epoch: 4, Topic: 0xfeedbeef, Request: 1798900000000, Paused: true,
-		Failing: []Failure{{1000, 3, 0}, {1007, 0, 2}},
+		Failing: []Failure{{Offset: 1000, Attempts: 3, Crashes: 0}, {Offset: 1007, Attempts: 0, Crashes: 2}},
 		Marks:   []Range{{1001, 1007}, {1008, 41000}},
 	}
 	if got, ok := Decode(1000, stored); !ok || !reflect.DeepEqual(got, want) {
@@ -111,7 +115,7 @@ func TestVersionTwoKeepsOpening(t *testing.T) {
 	const stored = "pushka2:AH0gAAAAP7tvvDMpLRoAAnDh5qcwzEKgAAAAADWcWOg"
 	want := State{
 		Base: 1000, Epoch: 4, Topic: 0xfeedbeef,
-		Failing: []Failure{{1000, 3, 0}},
+		Failing: []Failure{{Offset: 1000, Attempts: 3, Crashes: 0}},
 		Marks:   []Range{{1001, 1007}, {1008, 41000}},
 		Waiting: []WaitingKey{{0x9a9cc331, 1000}, {0, 1020}},
 	}
@@ -127,6 +131,44 @@ func TestVersionTwoKeepsOpening(t *testing.T) {
 	}
 	if got, ok := Decode(1000, version1+stored[prefixLength:]); ok {
 		t.Errorf("under the other prefix, it was read as %+v", got)
+	}
+}
+
+func TestRetryTimesKeepOpening(t *testing.T) {
+	const stored = "pushka1:AH08zkn0jIBNgAAAANZyEkIAAAABrOQkpIAHBKBzhI4s"
+	want := State{
+		Base: 1000, Epoch: 4, Marks: []Range{{1001, 1007}},
+		Failing: []Failure{
+			{Offset: 1000, Attempts: 3, FirstAt: 1798900000, NextAt: 1798900008},
+			{Offset: 1007, NextAt: 1798903600, RetryAfter: true},
+		},
+	}
+	if got, ok := Decode(1000, stored); !ok || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	if got := want.Encode(DefaultLimit); got != stored {
+		t.Errorf("encoded as %s", got)
+	}
+}
+
+func TestASectionOfALaterReleaseIsPassedOver(t *testing.T) {
+	want := State{Base: 7, Marks: []Range{{8, 20}}, Failing: []Failure{{Offset: 7, NextAt: 1798900008}}}
+	w, times, _ := want.head(DefaultLimit)
+	w.marks(want)
+	w.section(1000, bitWriter{data: []byte("unknown"), bits: 53})
+	w.section(retryTimesTag, times)
+	if got, ok := Decode(7, seal(version1, w.data)); !ok || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestThousandsOfRecordsThatWaitTogetherKeepTheirTimes(t *testing.T) {
+	want := State{Marks: []Range{{3000, 9000}}}
+	for offset := range int64(3000) {
+		want.Failing = append(want.Failing, Failure{Offset: offset, NextAt: 1798903600 + offset/1000, RetryAfter: true})
+	}
+	if got, _ := Decode(0, want.Encode(DefaultLimit)); !reflect.DeepEqual(got, want) {
+		t.Errorf("%d of 3000 records and the marks %v came back", len(got.Failing), got.Marks)
 	}
 }
 

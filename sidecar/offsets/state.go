@@ -6,6 +6,8 @@ import (
 	"hash/crc32"
 	"slices"
 	"sort"
+
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 // State is what one commit says about a partition.
@@ -45,8 +47,8 @@ func fingerprint(key []byte) uint32 { return crc32.Checksum(key, castagnoli) }
 
 // Failure is what has been counted against a record.
 type Failure struct {
-	Offset            int64
-	Attempts, Crashes int
+	Offset int64
+	record.Failures
 }
 
 // Covers reports whether the commit says that the record with this offset and key is finished.

@@ -6,7 +6,7 @@ import (
 )
 
 func TestMarksDoNotCoverRecordsOfALaterEpoch(t *testing.T) {
-	tracker := NewTracker(State{Base: 10, Epoch: 2, Marks: []Range{{11, 20}}, Failing: []Failure{{20, 5, 0}}}, 2)
+	tracker := NewTracker(State{Base: 10, Epoch: 2, Marks: []Range{{11, 20}}, Failing: []Failure{{Offset: 20, Attempts: 5, Crashes: 0}}}, 2)
 	if _, pending := tracker.Add(11, nil, 2, 0); pending {
 		t.Error("a marked record of the same epoch is repeated")
 	}
