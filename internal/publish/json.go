@@ -1,13 +1,15 @@
 package publish
 
 import (
-	"cmp"
+	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 
-	"github.com/go-faster/jx"
+	"github.com/segmentio/asm/base64"
 
 	"github.com/pushka-sidecar/pushka/internal/kafka/producer"
 	"github.com/pushka-sidecar/pushka/internal/record"
@@ -27,8 +29,8 @@ func parseRecord(data []byte) (producer.Record, error) {
 // batch reads {"records": […]}. The records share data, and last until the parser's next use.
 func (p *parser) batch(data []byte) ([]producer.Record, error) {
 	p.reset(data)
-	err := p.object(func(name string) error {
-		if name != "records" || len(p.records) > 0 {
+	err := p.object(func(name []byte) error {
+		if string(name) != "records" || len(p.records) > 0 {
 			return fmt.Errorf(`unexpected field %.50q; a batch has only "records"`, name)
 		}
 		return p.array(func() error {
@@ -52,9 +54,11 @@ func (p *parser) batch(data []byte) ([]producer.Record, error) {
 	return p.records, p.end()
 }
 
-// parser is written on a tokenizer because encoding/json would take longer than producing does.
+// parser is written on a tokenizer because unmarshalling would take longer than producing does. Its base64
+// library is five times as fast as the standard one.
 type parser struct {
-	d       jx.Decoder
+	data    []byte
+	d       jsontext.Decoder
 	records []producer.Record
 	// decoded and headers are shared by all the records, to spare an allocation for each.
 	decoded []byte
@@ -62,7 +66,9 @@ type parser struct {
 }
 
 func (p *parser) reset(data []byte) {
-	p.d.ResetBytes(data)
+	p.data = data
+	// A decoder reads a bytes.Buffer in place. What is inside a value is the publisher's business.
+	p.d.Reset(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	p.records, p.headers = p.records[:0], p.headers[:0]
 	// The text is longer than all that it encodes. The extra byte keeps an empty value from being nil.
 	p.decoded = slices.Grow(p.decoded[:0], len(data)+1)
@@ -70,8 +76,8 @@ func (p *parser) reset(data []byte) {
 
 func (p *parser) record(r *producer.Record) error {
 	hasValue := false
-	err := p.object(func(name string) (err error) {
-		switch name {
+	err := p.object(func(name []byte) (err error) {
+		switch string(name) {
 		case "key":
 			r.Key, err = p.bytes()
 		case "value":
@@ -82,7 +88,7 @@ func (p *parser) record(r *producer.Record) error {
 			err = p.array(p.header)
 			r.Headers = p.headers[first:len(p.headers):len(p.headers)]
 		case "timestamp_ms":
-			r.TimestampMs, err = p.d.Int64()
+			r.TimestampMs, err = p.integer()
 		default:
 			err = errors.New("a record has only key, value, headers and timestamp_ms")
 		}
@@ -97,11 +103,12 @@ func (p *parser) record(r *producer.Record) error {
 func (p *parser) header() error {
 	var h record.Header
 	hasKey := false
-	err := p.object(func(name string) (err error) {
-		switch name {
+	err := p.object(func(name []byte) (err error) {
+		switch string(name) {
 		case "key":
-			h.Key, err = p.d.Str()
-			hasKey = true
+			var key []byte
+			key, err = p.text()
+			h.Key, hasKey = string(key), true
 		case "value":
 			h.Value, err = p.bytes()
 		default:
@@ -116,73 +123,125 @@ func (p *parser) header() error {
 	return err
 }
 
-func inField(name string, err error) error {
+func inField(name []byte, err error) error {
 	if err != nil {
 		return fmt.Errorf("%.50q: %w", name, err)
 	}
 	return nil
 }
 
+// value returns the next value's JSON as a part of data, since the decoder's own lasts only until its next call.
+func (p *parser) value() (jsontext.Value, error) {
+	value, err := p.d.ReadValue()
+	if err != nil {
+		return nil, err
+	}
+	end := int(p.d.InputOffset())
+	return p.data[end-len(value) : end : end], nil
+}
+
+// unquote returns the text of a JSON string. It allocates only if there are escapes.
+func unquote(quoted []byte) ([]byte, error) {
+	if bytes.IndexByte(quoted, '\\') < 0 {
+		return quoted[1 : len(quoted)-1], nil
+	}
+	return jsontext.AppendUnquote(nil, quoted)
+}
+
+func (p *parser) text() ([]byte, error) {
+	value, err := p.value()
+	if err != nil {
+		return nil, err
+	}
+	if value[0] != '"' {
+		return nil, errors.New("expected a string")
+	}
+	return unquote(value)
+}
+
+func (p *parser) integer() (int64, error) {
+	value, err := p.value()
+	if err != nil {
+		return 0, err
+	}
+	n, err := strconv.ParseInt(string(value), 10, 64)
+	if err != nil {
+		return 0, errors.New("expected a whole number of at most 64 bits")
+	}
+	return n, nil
+}
+
 // bytes reads null, base64, or an object or array that stands for its own text.
 func (p *parser) bytes() ([]byte, error) {
-	switch p.d.Next() {
-	case jx.Null:
-		return nil, p.d.Null()
-	case jx.Object, jx.Array:
-		return p.d.Raw()
-	case jx.String:
-		start := len(p.decoded)
-		var err error
-		if p.decoded, err = p.d.Base64Append(p.decoded); err != nil {
-			return nil, fmt.Errorf("a string must be standard base64, with padding: %w", err)
-		}
-		return p.decoded[start:len(p.decoded):len(p.decoded)], nil
+	value, err := p.value()
+	if err != nil {
+		return nil, err
+	}
+	switch value[0] {
+	case 'n':
+		return nil, nil
+	case '{', '[':
+		return value, nil
+	case '"':
+		return p.base64(value)
 	default:
 		return nil, errors.New("expected a base64 string, an object, an array or null")
 	}
 }
 
-// object calls field to read the value of each name.
-func (p *parser) object(field func(name string) error) error {
-	if p.d.Next() != jx.Object {
-		return errors.New("expected a JSON object")
+func (p *parser) base64(quoted []byte) ([]byte, error) {
+	text, err := unquote(quoted)
+	if err != nil {
+		return nil, err
 	}
-	fields, err := p.d.ObjIter()
-	for err == nil && fields.Next() {
-		err = field(fieldName(fields.Key()))
+	free := p.decoded[len(p.decoded):cap(p.decoded)]
+	n, err := base64.StdEncoding.Decode(free, text)
+	if err != nil {
+		return nil, fmt.Errorf("a string must be standard base64, with padding: %w", err)
 	}
-	return cmp.Or(err, fields.Err())
+	p.decoded = p.decoded[:len(p.decoded)+n]
+	return free[:n:n], nil
 }
 
-// fieldName allocates only for a name that is a mistake.
-func fieldName(name []byte) string {
-	for _, known := range [...]string{"key", "value", "headers", "timestamp_ms"} {
-		if string(name) == known {
-			return known
+// object calls field to read the value of each name.
+func (p *parser) object(field func(name []byte) error) error {
+	token, err := p.d.ReadToken()
+	if errors.Is(err, io.EOF) || err == nil && token.Kind() != jsontext.KindBeginObject {
+		return errors.New("expected a JSON object")
+	}
+	for err == nil && p.d.PeekKind() != jsontext.KindEndObject {
+		var name []byte
+		if name, err = p.text(); err == nil {
+			err = field(name)
 		}
 	}
-	return string(name)
+	if err == nil {
+		_, err = p.d.ReadToken()
+	}
+	return err
 }
 
 // array calls element to read each one. Null has none.
 func (p *parser) array(element func() error) error {
-	switch p.d.Next() {
-	case jx.Null:
-		return p.d.Null()
-	case jx.Array:
-		elements, err := p.d.ArrIter()
-		for err == nil && elements.Next() {
-			err = element()
-		}
-		return cmp.Or(err, elements.Err())
-	default:
+	token, err := p.d.ReadToken()
+	switch {
+	case err != nil, token.Kind() == jsontext.KindNull:
+		return err
+	case token.Kind() != jsontext.KindBeginArray:
 		return errors.New("expected a JSON array")
 	}
+	for p.d.PeekKind() != jsontext.KindEndArray {
+		if err := element(); err != nil {
+			return err
+		}
+	}
+	_, err = p.d.ReadToken()
+	return err
 }
 
 // end refuses a second document, whose records would otherwise be dropped in silence.
 func (p *parser) end() error {
-	if !errors.Is(p.d.Skip(), io.EOF) {
+	if _, err := p.d.ReadToken(); !errors.Is(err, io.EOF) {
 		return errors.New("there is more after the JSON object")
 	}
 	return nil
