@@ -75,7 +75,12 @@ func newParser(cli *commands) *kong.Kong {
 func execute(args []string) error {
 	var cli commands
 	parser := newParser(&cli)
-	answerShell(parser)
+	if line := lineToComplete(); line != "" {
+		for _, choice := range completions(parser.Model.Node, line) {
+			fmt.Println(choice)
+		}
+		return nil
+	}
 	switch {
 	case len(args) == 0:
 		parser.Stdout, parser.Exit = os.Stderr, func(int) { os.Exit(exitUsage) }
