@@ -3,6 +3,8 @@
 package transport
 
 import (
+	"context"
+
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/dispatcher/transport/grpctarget"
 	"github.com/pushka-sidecar/pushka/dispatcher/transport/httptarget"
@@ -15,4 +17,13 @@ func New(sub *config.Subscription) (dispatcher.Transport, error) {
 		return grpctarget.New(sub)
 	}
 	return httptarget.New(sub)
+}
+
+// FindCatchAll returns an error if a web page, and not a handler, seems to be where sub's records would go.
+// certain says that none would be delivered. It sends the app no record.
+func FindCatchAll(ctx context.Context, sub *config.Subscription) (certain bool, err error) {
+	if sub.Target.Endpoint().GRPC {
+		return false, nil
+	}
+	return httptarget.FindCatchAll(ctx, sub)
 }

@@ -31,15 +31,22 @@ type client struct {
 
 // New returns the transport to sub's app, and does not connect yet.
 func New(sub *config.Subscription) (dispatcher.Transport, error) {
-	l, err := link.New(sub.Target)
+	c, err := newClient(sub)
 	if err != nil {
 		return nil, err
 	}
-	c := &client{link: l, sub: sub, pool: &pool{link: l}}
 	if sub.Target.Mode == config.ModeBatch {
 		return newBatcher(c), nil
 	}
 	return newSingle(c), nil
+}
+
+func newClient(sub *config.Subscription) (*client, error) {
+	l, err := link.New(sub.Target)
+	if err != nil {
+		return nil, err
+	}
+	return &client{link: l, sub: sub, pool: &pool{link: l}}, nil
 }
 
 // begin returns an exchange whose request has what every request has. The caller releases it.
@@ -83,7 +90,11 @@ func (c *client) Notify(ctx context.Context, change dispatcher.Rebalance) error 
 	defer x.release()
 	x.head.add(contentType, jsonType)
 	x.body = body
-	if problem := c.aside(ctx, x); problem != "" {
+	problem := c.aside(ctx, x)
+	if problem == "" && link.IsPage(x.answer) {
+		problem = "the answer is an HTML page, as from a catch-all route"
+	}
+	if problem != "" {
 		return fmt.Errorf("POST to target.on_rebalance of %s: %s", c.link.Name, problem)
 	}
 	return nil

@@ -21,8 +21,13 @@ import (
 )
 
 const (
-	// maxRecordHead bounds a record's key and headers once encoded. Servers refuse about 8 KiB.
+	// maxHead bounds a request's first line and headers together. Tomcat and Jetty refuse more than 8,192 bytes,
+	// and a proxy on the way may add a little.
+	maxHead = 8000
+	// maxRecordHead bounds the part of that which a record's key and headers take, once encoded.
 	maxRecordHead = 6 << 10
+	// closingBound is the most that is still to be written beside those: the names of their headers, and the end.
+	closingBound = len(httpwire.KeyBase64+httpwire.Headers+httpwire.Truncated+"true"+"Content-Length"+"1073741824") + 5*len(": \r\n")
 	// maxMediaType bounds a record's own content type.
 	maxMediaType = 256
 )
@@ -70,8 +75,25 @@ func (s *single) encode(d *dispatcher.Delivery) *exchange {
 	if x.body == nil {
 		x.head.add(httpwire.Tombstone, "true")
 	}
+	if d.Trace != nil {
+		x.head.add(traceheader.Parent, d.Trace.Parent)
+	}
+	if s.cloudEvents {
+		x.addCloudEvent(d.Record)
+	}
+	x.addWhatFits(d)
+	return x
+}
+
+// addWhatFits adds the headers whose size is up to the record's producer, as far as the head has room.
+func (x *exchange) addWhatFits(d *dispatcher.Delivery) {
+	limit := maxHead - closingBound
+	if len(x.head) > limit {
+		// The user's own headers are too much for a server with the usual limit, so this one has another.
+		limit = len(x.head) + maxHead
+	}
 	key, _ := d.AppKey()
-	key, headers, truncated := fit(key, d.Headers)
+	key, headers, truncated := fit(key, d.Headers, min(limit-len(x.head), maxRecordHead))
 	if key != nil {
 		value, name := httpwire.AppendKey(x.scratch[:0], key)
 		x.add(name, value)
@@ -82,16 +104,9 @@ func (s *single) encode(d *dispatcher.Delivery) *exchange {
 	if truncated {
 		x.head.add(httpwire.Truncated, "true")
 	}
-	if d.Trace != nil {
-		x.head.add(traceheader.Parent, d.Trace.Parent)
-		if d.Trace.State != "" {
-			x.head.add(traceheader.State, d.Trace.State)
-		}
+	if d.Trace != nil && d.Trace.State != "" && len(x.head)+len(traceheader.State+": \r\n")+len(d.Trace.State) <= limit {
+		x.head.add(traceheader.State, d.Trace.State)
 	}
-	if s.cloudEvents {
-		x.addCloudEvent(d.Record)
-	}
-	return x
 }
 
 // add adds a header whose value was built in x.scratch.
@@ -151,13 +166,13 @@ func validMediaType(value []byte) bool {
 	return err == nil && strings.Contains(name, "/")
 }
 
-// fit leaves out the largest of the key and the headers until the rest is within maxRecordHead.
-func fit(key []byte, headers []record.Header) (_ []byte, _ []record.Header, truncated bool) {
+// fit leaves out the largest of the key and the headers until the rest takes at most room bytes.
+func fit(key []byte, headers []record.Header, room int) (_ []byte, _ []record.Header, truncated bool) {
 	worst := 3*len(key) + 1
 	for _, h := range headers {
 		worst += 3*(len(h.Key)+len(h.Value)) + len("=&")
 	}
-	if worst <= maxRecordHead {
+	if worst <= room {
 		return key, headers, false
 	}
 
@@ -168,7 +183,7 @@ func fit(key []byte, headers []record.Header) (_ []byte, _ []record.Header, trun
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(sizes[a], sizes[b]) })
 	count := 0
-	for room := maxRecordHead; count < len(order) && sizes[order[count]] <= room; count++ {
+	for ; count < len(order) && sizes[order[count]] <= room; count++ {
 		room -= sizes[order[count]]
 	}
 	var keptKey []byte

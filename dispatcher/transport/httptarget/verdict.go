@@ -22,15 +22,18 @@ const maxRetryAfter = 365 * 24 * time.Hour
 
 const queueFull = "the app did not take the connection, as when its listen queue is full; raise its backlog, or lower concurrency.max"
 
-// call makes the request in x, and returns Ack for any 2xx.
+// call makes the request in x, and returns Ack for any 2xx but a web page.
 func (c *client) call(ctx context.Context, x *exchange) dispatcher.Verdict {
 	if verdict, ok := c.roundTrip(ctx, x); !ok {
 		return verdict
 	}
-	if x.succeeded() {
-		return dispatcher.Verdict{Kind: dispatcher.Ack}
+	switch {
+	case !x.succeeded():
+		return c.refusal(x)
+	case link.IsPage(x.answer):
+		return c.link.Misrouted(c.words(x), c.pageFix())
 	}
-	return c.refusal(x)
+	return dispatcher.Verdict{Kind: dispatcher.Ack}
 }
 
 // roundTrip reports whether x got an answer, and returns the verdict if not.
@@ -112,6 +115,8 @@ func (c *client) likelyFix(status int, tombstone bool) string {
 		return "redirects are never followed: change " + c.link.Name + " to the handler's own URL (mind a trailing slash)"
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		return link.CredentialsFix
+	case status == http.StatusRequestHeaderFieldsTooLarge:
+		return "let the app take 8 KiB of request headers, and more if target.token and target.headers are that large"
 	case status == http.StatusUnsupportedMediaType && tombstone:
 		return "the record is a tombstone, which has no body: look for " + httpwire.Tombstone + " in the app, or set tombstones: skip"
 	case status == http.StatusUnsupportedMediaType:
