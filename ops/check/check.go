@@ -16,6 +16,7 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/render"
 	"github.com/pushka-sidecar/pushka/internal/stages"
+	"github.com/pushka-sidecar/pushka/ops/telemetry"
 )
 
 // Level says how a check went.
@@ -52,7 +53,7 @@ type checker struct {
 // Run makes every check that the failures before it leave possible.
 func Run(ctx context.Context, cfg *config.Config, cluster *kafkaclient.Cluster) []Result {
 	c := &checker{cfg: cfg, cluster: cluster}
-	c.reporter("")("config")(render.Plural(len(cfg.Subscriptions), "subscription"), nil)
+	c.reporter("")("config")(render.Plural(len(cfg.Subscriptions), "subscription"), telemetry.CheckEnvironment())
 	reached := c.reporter("")("brokers")(c.brokers(ctx))
 	if reached {
 		for _, topic := range cfg.Publish.Topics {
@@ -166,5 +167,12 @@ func app(ctx context.Context, sub *config.Subscription) (string, error) {
 	if sub.Target.Health != "" {
 		detail += " and passes its health check"
 	}
-	return detail, toApp.Check(ctx)
+	if err := toApp.Check(ctx); err != nil {
+		return "", err
+	}
+	certain, err := transport.FindCatchAll(ctx, sub)
+	if err != nil && !certain {
+		err = warning{err}
+	}
+	return detail, err
 }

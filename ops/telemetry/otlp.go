@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -18,6 +19,7 @@ import (
 const (
 	overGRPC = "grpc"
 	overHTTP = "http/protobuf"
+	overJSON = "http/json"
 )
 
 // otlpProtocol returns the protocol in which the environment asks for a signal (METRICS or TRACES),
@@ -30,14 +32,32 @@ func otlpProtocol(signal string) (string, error) {
 	if !wanted || strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") {
 		return "", nil
 	}
-	switch name, protocol := otlpSetting(signal, "PROTOCOL"); strings.ToLower(protocol) {
-	case overGRPC:
-		return overGRPC, nil
-	case "", overHTTP, "http/json": // the HTTP exporters choose the encoding
+	name, given := otlpSetting(signal, "PROTOCOL")
+	switch protocol := strings.ToLower(strings.TrimSpace(given)); {
+	case protocol == "":
 		return overHTTP, nil
+	case protocol == overJSON && signal == "METRICS":
+		// The exporter would send Protobuf all the same.
+		return "", fmt.Errorf("%s is %q, in which only traces can be sent; set OTEL_EXPORTER_OTLP_METRICS_PROTOCOL=%s, or OTEL_METRICS_EXPORTER=none",
+			name, given, overHTTP)
+	case protocol == overGRPC, protocol == overHTTP, protocol == overJSON:
+		return protocol, nil
 	default:
-		return "", fmt.Errorf("%s is %q; set it to %s or %s", name, protocol, overHTTP, overGRPC)
+		return "", fmt.Errorf("%s is %q; set it to %s or %s", name, given, overHTTP, overGRPC)
 	}
+}
+
+// otlpProtocols returns what otlpProtocol does, for both signals.
+func otlpProtocols() (metrics, traces string, err error) {
+	metrics, metricErr := otlpProtocol("METRICS")
+	traces, traceErr := otlpProtocol("TRACES")
+	return metrics, traces, cmp.Or(metricErr, traceErr)
+}
+
+// CheckEnvironment returns the error for which Start would refuse the OTEL_* variables.
+func CheckEnvironment() error {
+	_, _, err := otlpProtocols()
+	return err
 }
 
 // otlpSetting returns the signal's own variable if that is set, and otherwise the general one.
@@ -56,8 +76,12 @@ func newMetricExporter(ctx context.Context, protocol string) (metric.Exporter, e
 }
 
 func newSpanExporter(ctx context.Context, protocol string) (trace.SpanExporter, error) {
-	if protocol == overGRPC {
+	switch protocol {
+	case overGRPC:
 		return otlptracegrpc.New(ctx)
+	case overJSON:
+		return otlptracehttp.New(ctx, otlptracehttp.WithEncoding(otlptracehttp.EncodingJSON))
+	default:
+		return otlptracehttp.New(ctx)
 	}
-	return otlptracehttp.New(ctx)
 }

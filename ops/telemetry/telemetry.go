@@ -43,13 +43,14 @@ type Telemetry struct {
 
 // Start sets up Prometheus metrics, and OTLP export where the standard OTEL_* variables ask for it.
 func Start(ctx context.Context, version string, log *slog.Logger) (*Telemetry, error) {
-	metricProtocol, metricErr := otlpProtocol("METRICS")
-	traceProtocol, traceErr := otlpProtocol("TRACES")
-	if err := errors.Join(metricErr, traceErr); err != nil {
+	metricProtocol, traceProtocol, err := otlpProtocols()
+	if err != nil {
 		return nil, err
 	}
 	otel.SetErrorHandler(&errorLog{log: log})
 	res, err := resource.New(ctx,
+		// For a random service.instance.id, without which a collector takes the replicas' counters for one.
+		resource.WithService(),
 		resource.WithAttributes(semconv.ServiceName("pushka"), semconv.ServiceVersion(version)),
 		resource.WithHost(), resource.WithTelemetrySDK(), resource.WithFromEnv())
 	if err != nil {
