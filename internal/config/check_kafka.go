@@ -42,7 +42,7 @@ func (a *SASL) check(s section) {
 	takes := map[string][]string{
 		Plain: password, ScramSHA256: password, ScramSHA512: password,
 		OAuthBearer: {"token", "oidc"},
-		MSKIAM:      {"region"},
+		MSKIAM:      {"region", "profile", "role_arn", "session_name"},
 	}[a.Mechanism]
 	if takes == nil {
 		s.oneOf("mechanism", a.Mechanism, Plain, ScramSHA256, ScramSHA512, OAuthBearer, MSKIAM)
@@ -51,6 +51,7 @@ func (a *SASL) check(s section) {
 	for key, set := range map[string]bool{
 		"username": a.Username.IsSet(), "password": a.Password.IsSet(),
 		"token": a.Token.IsSet(), "oidc": a.OIDC != nil, "region": a.Region != "",
+		"profile": a.Profile != "", "role_arn": a.RoleARN != "", "session_name": a.SessionName != "",
 	} {
 		taken := slices.Contains(takes, key)
 		s.refuse(set && !taken, key, "does not apply to the mechanism %s; remove it", a.Mechanism)

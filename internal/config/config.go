@@ -54,8 +54,11 @@ type SASL struct {
 	// Token or OIDC gives OAuthBearer its tokens.
 	Token Secret `yaml:"token"`
 	OIDC  *OIDC  `yaml:"oidc"`
-	// Region is the AWS region, for MSKIAM.
-	Region string `yaml:"region"`
+	// The rest is for MSKIAM. RoleARN is a role to assume with the keys that the AWS SDK finds.
+	Region      string `yaml:"region"`
+	Profile     string `yaml:"profile"`
+	RoleARN     string `yaml:"role_arn"`
+	SessionName string `yaml:"session_name"`
 }
 
 // OIDC describes an OAuth client-credentials grant.

@@ -47,7 +47,7 @@ func newKeyring(cfg config.Kafka, user kafka.ConfigMap, journal *journal) (k *ke
 		user: user, files: findCertificateFiles(cfg.TLS, user), journal: journal,
 		stale: make(chan struct{}), clients: map[signer]struct{}{},
 	}
-	if k.tokens, err = newTokenSource(cfg.SASL); err != nil {
+	if k.tokens, err = newTokenSource(cfg); err != nil {
 		return nil, err
 	}
 	if k.tokens == nil {

@@ -24,12 +24,12 @@ const (
 type tokenSource func(context.Context) (token kafka.OAuthBearerToken, renewIn time.Duration, err error)
 
 // newTokenSource returns nil if the mechanism takes no tokens.
-func newTokenSource(sasl *config.SASL) (tokenSource, error) {
-	switch {
+func newTokenSource(cfg config.Kafka) (tokenSource, error) {
+	switch sasl := cfg.SASL; {
 	case sasl == nil:
 		return nil, nil
 	case sasl.Mechanism == config.MSKIAM:
-		return mskTokens(sasl.Region)
+		return mskTokens(cfg)
 	case sasl.OIDC != nil:
 		return oidcTokens(sasl.OIDC)
 	case sasl.Mechanism == config.OAuthBearer:
