@@ -14,8 +14,8 @@ import (
 
 // logging holds the flags that every command takes.
 type logging struct {
-	LogLevel  string `env:"PUSHKA_LOG_LEVEL" enum:"debug,info,warn,error" default:"info" help:"One of ${enum}."`
-	LogFormat string `env:"PUSHKA_LOG_FORMAT" enum:"auto,text,json" default:"auto" help:"One of ${enum}; auto is text on a terminal and JSON otherwise."`
+	LogLevel  string `env:"PUSHKA_LOG_LEVEL" type:"word" enum:"debug,info,warn,error" default:"info" help:"One of ${enum}."`
+	LogFormat string `env:"PUSHKA_LOG_FORMAT" type:"word" enum:"auto,text,json" default:"auto" help:"One of ${enum}; auto is text on a terminal and JSON otherwise."`
 }
 
 var logLevels = map[string]slog.Level{

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"reflect"
 	"syscall"
 	"time"
 
@@ -67,6 +68,8 @@ func newParser(cli *commands) *kong.Kong {
 		kong.Name("pushka"),
 		kong.Description("Pushes Kafka records to your app over gRPC or HTTP, in key order. To see it work: pushka demo"),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.NamedMapper("word", kong.MapperFunc(readWord)),
+		kong.TypeMapper(reflect.TypeFor[time.Duration](), kong.MapperFunc(readDuration)),
 		// For values such as the -1h of seek --to.
 		kong.WithHyphenPrefixedParameters(true),
 	)

@@ -18,7 +18,7 @@ import (
 type produceCmd struct {
 	source
 
-	Format       string   `enum:"lines,json,raw" default:"lines" help:"lines: each line is a value. json: each line is a record, as in a published batch. raw: the whole input is one value."`
+	Format       string   `type:"word" enum:"lines,json,raw" default:"lines" help:"lines: each line is a value. json: each line is a record, as in a published batch. raw: the whole input is one value."`
 	Key          *string  `short:"k" xor:"key" help:"The key of every record that has none of its own."`
 	KeySeparator string   `short:"K" xor:"key" placeholder:"TEXT" help:"Split each line into key and value at the first of these; \\t is a tab."`
 	Header       []string `short:"H" sep:"none" placeholder:"NAME=VALUE" help:"A header for every record; may be repeated. A bare NAME has a null value."`

@@ -71,6 +71,10 @@ func (c *Config) derive(r *report) {
 }
 
 func (s *Subscription) derive(r *report, path string) {
+	foldWords(&s.Target.Mode, &s.Target.Format, &s.Ordering, &s.Tombstones, &s.Decode.Key, &s.Decode.Value)
+	for i := range s.Rules {
+		foldWords(&s.Rules[i].Then)
+	}
 	s.Name = s.name()
 	if s.DeadLetter.Topic == "" && s.Group != "" {
 		s.DeadLetter.Topic = s.Group + deadLetterSuffix
@@ -90,6 +94,13 @@ func (s *Subscription) derive(r *report, path string) {
 	}
 	if on, err := parseBool(s.Target.OnRebalance); err == nil {
 		s.Target.OnRebalance = map[bool]string{true: "true"}[on]
+	}
+}
+
+// foldWords respells the settings that are one of a few words. Java writes such words in capitals, and Spring with hyphens.
+func foldWords(settings ...*string) {
+	for _, word := range settings {
+		*word = strings.ReplaceAll(strings.ToLower(*word), "-", "_")
 	}
 }
 

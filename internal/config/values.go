@@ -74,7 +74,7 @@ func parseBool(text string) (bool, error) {
 func parseDuration(text string) (time.Duration, error) {
 	d, ok := render.ParseDuration(strings.ReplaceAll(text, " ", ""))
 	if !ok {
-		return 0, errors.New("is not a duration; write a number and a unit (ms, s, m, h or d), such as 30s or 7d")
+		return 0, errors.New("is not a duration; write a number and a unit (ms, s, m, h, d or w), such as 30s or 7d")
 	}
 	return d, nil
 }
@@ -97,18 +97,26 @@ func (s Size) String() string {
 	return strconv.FormatInt(int64(s), 10) + units[0]
 }
 
+// parseStart also takes librdkafka's words for the two ends. A span counts back from now, which is the process's start.
 func parseStart(text string) (Start, error) {
-	switch text {
-	case "earliest":
+	switch strings.ToLower(text) {
+	case "earliest", "smallest", "beginning":
 		return Start{}, nil
-	case "latest":
+	case "latest", "largest", "end":
 		return Start{Latest: true}, nil
 	}
+	t, zoneless, ok := render.ParseDate(text)
+	if !ok {
+		var err error
+		t, err = render.ParseTime(strings.ReplaceAll(text, " ", ""), time.Now().Truncate(time.Millisecond))
+		ok = err == nil
+	}
 	// Kafka reads a negative timestamp as "latest" or "earliest".
-	if t, zoneless, ok := render.ParseDate(text); ok && !zoneless && t.Unix() >= 0 {
+	if ok && !zoneless && t.Unix() >= 0 {
 		return Start{Time: t.UTC()}, nil
 	}
-	return Start{}, errors.New("is not a start; write earliest, latest, or a time since 1970 with its zone, such as 2026-01-31T08:00:00Z")
+	return Start{}, errors.New("is not a start; write earliest, latest, a span before now such as -1h, " +
+		"or a time since 1970 with its zone, such as 2026-01-31T08:00:00Z")
 }
 
 // String writes the start as the file would.

@@ -89,8 +89,11 @@ func TestParseTimeNamesWhatItRefuses(t *testing.T) {
 	}
 }
 
-func TestParseDurationTakesPartOfADay(t *testing.T) {
-	for in, want := range map[string]time.Duration{"1.5d": 36 * time.Hour, "0.1d1m": 145 * time.Minute} {
+func TestParseDurationTakesWeeksDaysCapitalsAndISO8601(t *testing.T) {
+	for in, want := range map[string]time.Duration{
+		"1.5d": 36 * time.Hour, "0.1d1m": 145 * time.Minute, "1w": 168 * time.Hour, "1W2D3H": 219 * time.Hour, "250MS": 250 * time.Millisecond,
+		"PT1M": time.Minute, "P1DT12H": 36 * time.Hour, "pt0.5s": 500 * time.Millisecond,
+	} {
 		if got, ok := render.ParseDuration(in); !ok || got != want {
 			t.Errorf("%q gave %v, want %v", in, got, want)
 		}
@@ -98,7 +101,7 @@ func TestParseDurationTakesPartOfADay(t *testing.T) {
 }
 
 func TestParseDurationRefusesOddDaysAndOverflow(t *testing.T) {
-	for _, in := range []string{"d", "-2d", "1e2d", "infd", "1d5", "1d1d", "1h1d", "1d-1h", "200000d", "106751d24h"} {
+	for _, in := range []string{"d", "-2d", "1e2d", "infd", "1d5", "1d1d", "1h1d", "1d-1h", "200000d", "106751d24h", "1M", "P1M", "P", "PT", "1d1w", "1.2.3w"} {
 		if got, ok := render.ParseDuration(in); ok {
 			t.Errorf("%q gave %v", in, got)
 		}

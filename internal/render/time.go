@@ -1,7 +1,9 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -48,15 +50,27 @@ func parseMoment(s string, now time.Time) (time.Time, bool) {
 	return now.Add(-d), ok && span != "0" && !strings.ContainsAny(span, "+-")
 }
 
-// ParseDuration reads what time.ParseDuration does, which may follow days of 24 hours, as in 2d, 1.5d or 1d12h.
+var (
+	// daysFirst is weeks, days and whatever follows.
+	daysFirst = regexp.MustCompile(`^(?:([\d.]+)w)?(?:([\d.]+)d)?([^+-]*)$`)
+	// isoDuration is ISO 8601's form, in which Java and Spring write durations. Years and months have no fixed length.
+	isoDuration = regexp.MustCompile(`(?i)^P((?:[\d.]+[WD])*)(?:T((?:[\d.]+[HMS])+))?$`)
+)
+
+// ParseDuration reads what time.ParseDuration does, which may follow weeks and days of 24 hours, as in 1w, 1.5d or
+// 1d12h; or ISO 8601's PT30S. Units may be capitals, except for a lone M, which could mean months.
 func ParseDuration(s string) (time.Duration, bool) {
-	days, rest, found := strings.Cut(s, "d")
-	if found {
-		n, err := strconv.ParseFloat(days, 64)
-		if err != nil || strings.Trim(days, "0123456789.") != "" || strings.ContainsAny(rest, "+-") {
+	if m := isoDuration.FindStringSubmatch(s); m != nil {
+		s = strings.ToLower(m[1] + m[2])
+	}
+	s = strings.NewReplacer("MS", "ms", "W", "w", "D", "d", "H", "h", "S", "s").Replace(s)
+	if m := daysFirst.FindStringSubmatch(s); m != nil && m[1]+m[2] != "" {
+		weeks, weeksErr := strconv.ParseFloat(cmp.Or(m[1], "0"), 64)
+		days, daysErr := strconv.ParseFloat(cmp.Or(m[2], "0"), 64)
+		if weeksErr != nil || daysErr != nil {
 			return 0, false
 		}
-		s = fmt.Sprintf("%.12fh%s", 24*n, rest)
+		s = fmt.Sprintf("%.12fh%s", 24*(7*weeks+days), m[3])
 	}
 	d, err := time.ParseDuration(s)
 	return d, err == nil

@@ -24,8 +24,8 @@ type Target struct {
 // ParseTarget reads earliest, latest, an offset, a time as render.ParseTime takes it, or an offset
 // for each of some partitions, as in orders/0=17,orders/1=4.
 func ParseTarget(s string, now time.Time) (*Target, error) {
-	if s == earliest || s == latest {
-		return &Target{edge: s}, nil
+	if edge := strings.ToLower(s); edge == earliest || edge == latest {
+		return &Target{edge: edge}, nil
 	}
 	if n, err := strconv.ParseUint(s, 10, 63); err == nil {
 		return &Target{offset: new(int64(n))}, nil
