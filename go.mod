@@ -7,12 +7,15 @@ require (
 	github.com/agnivade/levenshtein v1.2.2
 	github.com/alecthomas/kong v1.17.0
 	github.com/aws/aws-msk-iam-sasl-signer-go v1.0.4
+	github.com/aws/aws-sdk-go-v2 v1.52.2
 	github.com/aws/aws-sdk-go-v2/config v1.34.9
 	github.com/aws/aws-sdk-go-v2/credentials v1.22.9
+	github.com/aws/aws-sdk-go-v2/service/sts v1.57.10
 	github.com/bufbuild/protocompile v0.14.1
 	github.com/confluentinc/confluent-kafka-go/v2 v2.16.1
 	github.com/dustin/go-humanize v1.1.0
 	github.com/hashicorp/golang-lru/v2 v2.0.7
+	github.com/pavlo-v-chernykh/keystore-go/v4 v4.6.1
 	github.com/prometheus/client_golang v1.25.0
 	github.com/prometheus/otlptranslator v1.0.0
 	github.com/segmentio/asm v1.2.1
@@ -44,12 +47,12 @@ require (
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20261221170044-6871568f69e5
 	google.golang.org/grpc v1.86.0
 	google.golang.org/protobuf v1.36.12
+	software.sslmate.com/src/go-pkcs12 v0.8.0
 )
 
 require (
 	cel.dev/expr v0.27.0 // indirect
 	github.com/antlr4-go/antlr/v4 v4.13.1 // indirect
-	github.com/aws/aws-sdk-go-v2 v1.52.2 // indirect
 	github.com/aws/aws-sdk-go-v2/feature/ec2/imds v1.20.24 // indirect
 	github.com/aws/aws-sdk-go-v2/internal/configsources v1.5.27 // indirect
 	github.com/aws/aws-sdk-go-v2/internal/endpoints/v2 v2.8.27 // indirect
@@ -59,7 +62,6 @@ require (
 	github.com/aws/aws-sdk-go-v2/service/signin v1.16.9 // indirect
 	github.com/aws/aws-sdk-go-v2/service/sso v1.41.10 // indirect
 	github.com/aws/aws-sdk-go-v2/service/ssooidc v1.46.10 // indirect
-	github.com/aws/aws-sdk-go-v2/service/sts v1.57.10 // indirect
 	github.com/aws/smithy-go v1.35.1 // indirect
 	github.com/beorn7/perks v1.0.1 // indirect
 	github.com/cenkalti/backoff/v7 v7.1.5 // indirect
@@ -84,6 +86,7 @@ require (
 	go.opentelemetry.io/otel/log v1.48.0 // indirect
 	go.opentelemetry.io/otel/metric v1.48.0 // indirect
 	go.opentelemetry.io/proto/otlp v1.12.0 // indirect
+	golang.org/x/crypto v0.61.0 // indirect
 	golang.org/x/exp v0.0.0-20261211212107-2c960c75c82f // indirect
 	google.golang.org/genproto/googleapis/api v0.0.0-20261221170044-6871568f69e5 // indirect
 )

@@ -20,6 +20,7 @@ type source struct {
 	Config       string   `short:"c" env:"PUSHKA_CONFIG" placeholder:"FILE" predictor:"file" help:"The configuration file. The flags below override it, or stand in for it."`
 	Subscription string   `env:"PUSHKA_SUBSCRIPTION" placeholder:"NAME" help:"Which of the file's subscriptions to use."`
 	Brokers      []string `env:"PUSHKA_BROKERS" sep:"none" placeholder:"HOST:PORT" help:"Kafka's brokers, with commas between."`
+	Properties   string   `env:"PUSHKA_PROPERTIES" placeholder:"FILE" predictor:"file" help:"A client.properties file, Java's or librdkafka's, with the brokers and credentials."`
 	Topic        []string `env:"PUSHKA_TOPIC" sep:"none" placeholder:"NAME" help:"Topics, with commas between; a leading ^ makes a pattern."`
 	Group        string   `env:"PUSHKA_GROUP" placeholder:"NAME" help:"The consumer group."`
 	Target       string   `env:"PUSHKA_TARGET" placeholder:"URL" help:"The app, as grpc://HOST:PORT or http://HOST:PORT/PATH."`
@@ -54,11 +55,12 @@ const (
 // load returns the configuration, with only the chosen subscription if --subscription chose one. Without a file
 // it has one subscription, in which what is not needed may be empty.
 func (s *source) load(n need, more ...config.Override) (*config.Config, error) {
-	if s.Config == "" && len(s.Brokers) == 0 {
-		return nil, usagef("no configuration: give --config FILE, or --brokers and the other flags that --help lists")
+	if s.Config == "" && s.Properties == "" && len(s.Brokers) == 0 {
+		return nil, usagef("no configuration: give --config FILE, or --brokers or --properties and the other flags that --help lists")
 	}
 	from := config.Source{File: s.Config, Subscription: s.Subscription, Overrides: append([]config.Override{
 		{Origin: "--brokers", Key: "kafka.brokers", Value: strings.Join(s.Brokers, "\n")},
+		{Origin: "--properties", Key: "kafka.properties_file", Value: s.Properties},
 		{Origin: "--topic", Key: "topics", Value: strings.Join(s.Topic, "\n")},
 		{Origin: "--group", Key: "group", Value: s.Group},
 		{Origin: "--target", Key: "target.url", Value: s.Target},
@@ -83,13 +85,20 @@ func (s *source) repeatable(cfg *config.Config) (flags status.Flags) {
 	switch first := &cfg.Subscriptions[0]; {
 	case s.Config == "":
 	case readableAgain(s.Config):
-		file, _ := filepath.Abs(s.Config) // fails only without a working directory
-		flags.Kafka = []string{"--config", cmp.Or(file, s.Config)}
+		flags.Kafka = []string{"--config", absolute(s.Config)}
 	case len(cfg.Subscriptions) == 1 && reflect.DeepEqual(cfg.Kafka, config.Kafka{Brokers: cfg.Kafka.Brokers}):
 		return (&source{Brokers: cfg.Kafka.Brokers, Topic: first.Topics, Target: first.Target.URL}).repeatable(cfg)
 	default:
-		// No flag gives credentials, so the operator has to supply the file.
+		// The credentials may be in the file, so the operator has to supply it.
 		flags.Kafka = []string{"--config", "FILE"}
+	}
+	// The configuration's own path to the file is repeated if it leads there only from this directory.
+	switch file := cfg.Kafka.PropertiesFile; {
+	case file == "", s.Properties == "" && filepath.IsAbs(file):
+	case readableAgain(file):
+		flags.Kafka = append(flags.Kafka, "--properties", absolute(file))
+	default:
+		flags.Kafka = append(flags.Kafka, "--properties", "FILE")
 	}
 	for _, brokers := range s.Brokers {
 		flags.Kafka = append(flags.Kafka, "--brokers", brokers)
@@ -101,6 +110,11 @@ func (s *source) repeatable(cfg *config.Config) (flags status.Flags) {
 		flags.App = []string{"--target", config.PublicURL(s.Target)}
 	}
 	return flags
+}
+
+func absolute(path string) string {
+	whole, _ := filepath.Abs(path) // fails only without a working directory
+	return cmp.Or(whole, path)
 }
 
 // readableAgain reports whether another process would find the same text at path. It would not in a pipe,

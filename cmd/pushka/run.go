@@ -20,6 +20,9 @@ func (c *runCmd) Run(ctx context.Context, log *slog.Logger) error {
 		return err
 	}
 	log.Info("starting", "version", version(), "subscriptions", cfg.Names())
+	if unused := cfg.Kafka.Unused; len(unused) > 0 {
+		log.Info("passing over properties that have no effect here", "properties", unused)
+	}
 	tuneRuntime(int64(cfg.Buffer))
 	started := false
 	err = control.Serve(ctx, cfg, log, control.Process{Version: version(), Flags: c.repeatable(cfg)}, func(control.Running) { started = true })

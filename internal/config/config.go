@@ -23,8 +23,21 @@ type Kafka struct {
 	TLS *TLS `yaml:"tls"`
 	// SASL is nil for no authentication.
 	SASL *SASL `yaml:"sasl"`
-	// Properties are librdkafka's own.
+	// PropertiesFile is a client.properties, Java's or librdkafka's. Load has read it into the other settings.
+	PropertiesFile string `yaml:"properties_file"`
+	// Properties are librdkafka's own. Load has translated those that were written for Java.
 	Properties map[string]string `yaml:"properties"`
+
+	// TrustStore is Java's ssl.truststore.location, for which librdkafka has no property.
+	TrustStore Store
+	// Unused names the properties that were passed over, since they have no effect here.
+	Unused []string
+}
+
+// Store is a file of certificates in JKS, PKCS#12 or PEM form. File is empty for none.
+type Store struct {
+	File     string
+	Password Secret
 }
 
 // TLS holds the files for one side of a TLS connection. They are read again when they change.

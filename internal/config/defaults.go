@@ -53,8 +53,7 @@ func newItem(t reflect.Type) reflect.Value {
 // derive fills in the defaults that depend on other settings.
 func (c *Config) derive(r *report) {
 	if sasl := c.Kafka.SASL; sasl != nil {
-		// Kafka's own documents write these in capitals, and AWS's with underscores.
-		sasl.Mechanism = strings.ReplaceAll(strings.ToLower(sasl.Mechanism), "_", "-")
+		sasl.Mechanism = foldMechanism(sasl.Mechanism)
 	}
 	var slowest time.Duration
 	deadLetters := map[string]bool{}
@@ -96,6 +95,9 @@ func (s *Subscription) derive(r *report, path string) {
 		s.Target.OnRebalance = map[bool]string{true: "true"}[on]
 	}
 }
+
+// foldMechanism respells a SASL mechanism. Kafka's own documents write them in capitals, and AWS's with underscores.
+func foldMechanism(name string) string { return strings.ReplaceAll(strings.ToLower(name), "_", "-") }
 
 // foldWords respells the settings that are one of a few words. Java writes such words in capitals, and Spring with hyphens.
 func foldWords(settings ...*string) {

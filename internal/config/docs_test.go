@@ -92,8 +92,8 @@ func TestTheManualListsEveryGuardedProperty(t *testing.T) {
 		if guarded.safe != nil {
 			want = fmt.Sprintf("`%s`", guarded.safe[0])
 		}
-		if got := rows[guarded.names[0]]; !strings.HasPrefix(got, want) {
-			t.Errorf("%s: got %q, want %s", guarded.names[0], got, want)
+		if got := rows[guarded.name]; !strings.HasPrefix(got, want) {
+			t.Errorf("%s: got %q, want %s", guarded.name, got, want)
 		}
 	}
 }

@@ -22,9 +22,9 @@ func (r *report) document(data []byte) *yaml.Node {
 		r.addAt(1, "", "the file is larger than %v; is it the right one?", Size(maxFileBytes))
 		return nil
 	}
-	// Windows PowerShell saves UTF-16. Whatever has no byte-order mark passes unchanged.
-	if decoded, _, err := transform.Bytes(textunicode.BOMOverride(encoding.Nop.NewDecoder()), data); err == nil {
-		data = decoded
+	if data = asUTF8(data); propertiesStart.Match(data) {
+		r.addAt(1, "", "this is a properties file, and not Pushka's YAML; give it with --properties, or as kafka.properties_file")
+		return nil
 	}
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
@@ -48,7 +48,18 @@ func (r *report) document(data []byte) *yaml.Node {
 	}
 }
 
+// asUTF8 decodes the UTF-16 that Windows PowerShell saves. Whatever has no byte-order mark passes unchanged.
+func asUTF8(data []byte) []byte {
+	if decoded, _, err := transform.Bytes(textunicode.BOMOverride(encoding.Nop.NewDecoder()), data); err == nil {
+		return decoded
+	}
+	return data
+}
+
 var (
+	// propertiesStart is a first entry such as bootstrap.servers=….
+	propertiesStart = regexp.MustCompile(`^(?:\s|#[^\n]*\n)*[\w-]+\.[\w.-]+ *=`)
+
 	yamlError        = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 	unknownAnchor    = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
 	variableInBraces = regexp.MustCompile(`^[^#]*([^$]\{|\[)([^"'#]*[\s,])?\$\{`)

@@ -66,6 +66,16 @@ func allKeys(t reflect.Type, path string) []string {
 	return paths
 }
 
+// foreignKeys say what to write in place of the keys that people bring from other clients, which are in lower case
+// and without separators here.
+var foreignKeys = map[string]string{
+	"bootstrapservers": "write kafka.brokers",
+	"groupid":          "write the subscription's group",
+	"autooffsetreset":  "write the subscription's start",
+	"securityprotocol": "write kafka.tls: true for SSL, and kafka.sasl for SASL",
+	"spring":           "put the spring.kafka.* keys in a file of name=value lines, and name that in kafka.properties_file",
+}
+
 // suggestKey says what to write in place of an unknown key in the section of type t at path.
 func suggestKey(t reflect.Type, path, key string) string {
 	if strings.ContainsAny(key, keyEnds) {
@@ -76,7 +86,9 @@ func suggestKey(t reflect.Type, path, key string) string {
 	near := nearest(key, here)
 	homes := homesOf(key, t, path)
 	first, _, dotted := strings.Cut(key, ".")
-	switch {
+	switch elsewhere := foreignKeys[strings.ReplaceAll(separators.Replace(strings.ToLower(key)), ".", "")]; {
+	case elsewhere != "" && near == "":
+		return elsewhere
 	case near != "" && (len(homes) == 0 || distance(key, near) <= 1):
 		return "did you mean " + near + "?"
 	case dotted && slices.Contains(here, first):

@@ -54,16 +54,21 @@ func (s Source) Load() (*Config, error) {
 	if s.File == "" {
 		return s.parse(nil)
 	}
-	file, err := os.Open(s.File)
-	if err != nil {
-		return nil, fmt.Errorf("reading the configuration: %w", err)
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	data, err := readLimited(s.File)
 	if err != nil {
 		return nil, fmt.Errorf("reading the configuration: %w", err)
 	}
 	return s.parse(data)
+}
+
+// readLimited reads a file as far as is needed to see that it is over maxFileBytes.
+func readLimited(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 }
 
 // ControlAddress reads only listen.control from a file, whose other keys and variables need not be valid.
@@ -95,6 +100,9 @@ func (s Source) parse(data []byte) (*Config, error) {
 	chosen := s.choose(cfg, r)
 	s.override(cfg, chosen, r)
 	if r.failed() {
+		return nil, r.err()
+	}
+	if cfg.translateProperties(r); r.failed() {
 		return nil, r.err()
 	}
 	cfg.derive(r)

@@ -180,7 +180,7 @@ func TestWhatOnlyLooksWrongIsAccepted(t *testing.T) {
 	for _, file := range []string{
 		inKafka("properties: {enable.auto.commit: False, acks: all, topic.metadata.refresh.interval.ms: 1000}"),
 		inKafka("properties: {max.poll.interval.ms: 10000}") + "drain_timeout: 1m",
-		strings.Replace(minimal, "[localhost:9092]", `["SASL_SSL://a:9092", "[::1]:9092", kafka]`, 1),
+		strings.Replace(minimal, "[localhost:9092]", `["PLAINTEXT://a:9092", "[::1]:9092", kafka]`, 1),
 		minimal + `listen: {metrics: ":0", control: "[::1]:0"}`,
 		minimal + "listen: {control: unix:///run/pushka.sock}",
 		minimal + another("topics: billing.dlq, group: alerts"),

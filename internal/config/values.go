@@ -162,11 +162,15 @@ func expand(text string) (expanded string, err error) {
 		case name == "":
 			err = errors.New("${ must begin a variable, as in ${NAME}; write $${ for the characters themselves")
 		case !set:
-			err = fmt.Errorf("the environment variable %s is not set; set it, or write $${ for the characters themselves", showKey(name))
+			err = unsetVariable(name)
 		case size > maxFileBytes:
 			err = fmt.Errorf("its variables hold over %v; make the value smaller", Size(maxFileBytes))
 		}
 		return value
 	})
 	return expanded, err
+}
+
+func unsetVariable(name string) error {
+	return fmt.Errorf("the environment variable %s is not set; set it, or write $${ for the characters themselves", showKey(name))
 }

@@ -58,6 +58,8 @@ func (w *walker) decode(n *yaml.Node, v reflect.Value, path string) {
 		w.secretFile(n, v, path)
 	case v.Kind() == reflect.Slice:
 		w.list(n, v, path)
+	case n.Kind == yaml.ScalarNode && path == propertiesPath:
+		w.add(path, "expected %s; for a file of name=value lines, write properties_file: PATH", describeSection(v.Type()))
 	case n.Kind != yaml.MappingNode:
 		w.add(path, "expected %s, but found %s", describeSection(v.Type()), describeNode(n))
 	case v.Kind() == reflect.Map:

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -54,6 +55,9 @@ type checker struct {
 func Run(ctx context.Context, cfg *config.Config, cluster *kafkaclient.Cluster) []Result {
 	c := &checker{cfg: cfg, cluster: cluster}
 	c.reporter("")("config")(render.Plural(len(cfg.Subscriptions), "subscription"), telemetry.CheckEnvironment())
+	if unused := cfg.Kafka.Unused; len(unused) > 0 {
+		c.reporter("")("properties")("these have no effect here: "+strings.Join(unused, ", "), nil)
+	}
 	reached := c.reporter("")("brokers")(c.brokers(ctx))
 	if reached {
 		for _, topic := range cfg.Publish.Topics {

@@ -80,6 +80,7 @@ func TestOnASecuredApacheKafka(t *testing.T) {
 		exercise(s)
 	})
 	t.Run("tokens that expire", k.outliveTokens)
+	t.Run("properties files", k.usePropertiesFiles)
 	t.Run("the least ACLs", k.grantLeastACLs)
 
 	for name, c := range map[string]struct {

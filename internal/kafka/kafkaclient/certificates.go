@@ -13,56 +13,89 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/config/javafiles"
+)
+
+const (
+	caLocation          = "ssl.ca.location"
+	certificateLocation = "ssl.certificate.location"
+	keyLocation         = "ssl.key.location"
+	keyStoreLocation    = "ssl.keystore.location"
+	// trustStoreLocation is Java's, and never reaches librdkafka.
+	trustStoreLocation = "ssl.truststore.location"
 )
 
 // inMemory maps each property that names a TLS file to the one that takes the file's contents, where
 // there is one. Clients are given contents, so that one made in the middle of a rotation still gets a
 // certificate and a key that belong together.
 var inMemory = map[string]string{
-	"ssl.ca.location":          "ssl.ca.pem",
-	"ssl.certificate.location": "ssl.certificate.pem",
-	"ssl.key.location":         "ssl.key.pem",
-	"ssl.keystore.location":    "",
-	"ssl.crl.location":         "",
+	caLocation:          "ssl.ca.pem",
+	certificateLocation: "ssl.certificate.pem",
+	keyLocation:         "ssl.key.pem",
+	keyStoreLocation:    "",
+	"ssl.crl.location":  "",
 }
 
-// certificateFiles maps properties to the paths that they name.
-type certificateFiles map[string]string
+// certificateFiles is where a cluster's certificates come from.
+type certificateFiles struct {
+	// paths maps properties to the files that they name.
+	paths                                     map[string]string
+	trustPassword, storePassword, keyPassword string
+}
 
-// certificates maps the same properties to the files' contents.
+// certificates maps the properties of inMemory to their files' contents, with Java's stores unpacked into PEM.
 type certificates map[string]string
 
-func findCertificateFiles(tls *config.TLS, user kafka.ConfigMap) certificateFiles {
-	files := certificateFiles{}
-	if !strings.HasSuffix(text(user, "security.protocol"), "ssl") {
-		return files
+func findCertificateFiles(cfg config.Kafka, user kafka.ConfigMap) certificateFiles {
+	paths := map[string]string{}
+	if encrypted, _ := cfg.Security(); !encrypted {
+		return certificateFiles{}
 	}
 	var settings map[string]string
-	if tls != nil {
-		settings = map[string]string{"ssl.ca.location": tls.CAFile, "ssl.certificate.location": tls.CertFile, "ssl.key.location": tls.KeyFile}
+	if tls := cfg.TLS; tls != nil {
+		settings = map[string]string{caLocation: tls.CAFile, certificateLocation: tls.CertFile, keyLocation: tls.KeyFile}
 	}
 	for property := range inMemory {
 		if path := cmp.Or(settings[property], text(user, property)); path != "" {
-			files[property] = path
+			paths[property] = path
 		}
 	}
-	// OpenSSL looks into a directory of CAs at each handshake, and "probe" asks for the system's.
-	if info, err := os.Stat(files["ssl.ca.location"]); err == nil && info.IsDir() || files["ssl.ca.location"] == "probe" {
-		user["ssl.ca.location"] = files["ssl.ca.location"]
-		delete(files, "ssl.ca.location")
+	// A PEM file goes before a store, so that kafka.tls can stand in for one that a properties file names.
+	if paths[caLocation] == "" && cfg.TrustStore.File != "" {
+		paths[trustStoreLocation] = cfg.TrustStore.File
 	}
-	return files
+	if paths[keyLocation] != "" {
+		delete(paths, keyStoreLocation)
+	}
+	// OpenSSL looks into a directory of CAs at each handshake, and "probe" asks for the system's.
+	if info, err := os.Stat(paths[caLocation]); err == nil && info.IsDir() || paths[caLocation] == "probe" {
+		user[caLocation] = paths[caLocation]
+		delete(paths, caLocation)
+	}
+	return certificateFiles{paths, cfg.TrustStore.Password.Text, text(user, "ssl.keystore.password"), text(user, "ssl.key.password")}
 }
 
 func (files certificateFiles) read() (certificates, error) {
 	contents := certificates{}
-	for property, path := range files {
+	for property, path := range files.paths {
 		data, err := os.ReadFile(path)
 		if err != nil {
 			return nil, fmt.Errorf("reading a TLS file for Kafka: %w", err)
 		}
-		contents[property] = string(data)
-		if inMemory[property] != "" && !isWholePEM(contents[property]) {
+		pemProperty := property
+		switch {
+		case property == trustStoreLocation:
+			pemProperty = caLocation
+			contents[caLocation], err = javafiles.TrustStore(data, files.trustPassword)
+		case property == keyStoreLocation && !javafiles.IsPKCS12(data): // librdkafka reads PKCS#12 itself.
+			contents[certificateLocation], contents[keyLocation], err = javafiles.KeyStore(data, files.storePassword, files.keyPassword)
+		default:
+			contents[property] = string(data)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s %s cannot be used: %w", property, path, err)
+		}
+		if inMemory[pemProperty] != "" && !isWholePEM(contents[pemProperty]) {
 			return nil, fmt.Errorf("the TLS file %s is not PEM, or is cut short", path)
 		}
 	}
@@ -85,6 +118,9 @@ func (c certificates) apply(properties kafka.ConfigMap) {
 			properties[replacement] = contents
 		}
 	}
+	if c[keyLocation] != "" {
+		delete(properties, keyStoreLocation)
+	}
 }
 
 // check has a client without brokers load the certificates. Unlike crypto/tls, that understands
@@ -93,18 +129,13 @@ func (c certificates) check(files certificateFiles, user kafka.ConfigMap) error 
 	if len(c) == 0 {
 		return nil
 	}
-	properties := kafka.ConfigMap{"security.protocol": "ssl", "log_level": 0}
-	for name, value := range user {
-		if strings.HasPrefix(name, "ssl.") {
-			properties[name] = value
-		}
-	}
-	c.apply(properties)
-	client, err := kafka.NewAdminClient(&properties)
+	err := tryClient(user, func(properties kafka.ConfigMap) {
+		properties["security.protocol"] = "ssl"
+		c.apply(properties)
+	}, "ssl.")
 	if err != nil {
 		return fmt.Errorf("the TLS files %s cannot be used, or the key is not the certificate's: %w",
-			strings.Join(slices.Sorted(maps.Values(files)), ", "), err)
+			strings.Join(slices.Sorted(maps.Values(files.paths)), ", "), err)
 	}
-	client.Close()
 	return nil
 }

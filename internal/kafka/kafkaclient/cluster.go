@@ -4,7 +4,9 @@ package kafkaclient
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -41,11 +43,16 @@ func New(cfg config.Kafka, log *slog.Logger) (*Cluster, error) {
 	if err := Validate(cfg); err != nil {
 		return nil, err
 	}
-	c := &Cluster{brokers: strings.Join(cfg.Brokers, ","), properties: userProperties(cfg), log: log}
+	c := &Cluster{brokers: addresses(cfg.Brokers), properties: userProperties(cfg), log: log}
 	c.journal = newJournal(c.brokers, log)
 	var err error
 	if c.keyring, err = newKeyring(cfg, c.properties, c.journal); err != nil {
 		return nil, err
+	}
+	if len(cfg.Properties) > 0 {
+		if err := tryClient(c.properties, func(p kafka.ConfigMap) { c.keyring.apply(p) }, "security.", "ssl.", "sasl."); err != nil {
+			return nil, fmt.Errorf("kafka.properties: %w", err)
+		}
 	}
 	c.admin = newRenewing(c.openAdmin)
 
@@ -55,6 +62,14 @@ func New(cfg config.Kafka, log *slog.Logger) (*Cluster, error) {
 	c.workers.Go(func() { c.keyring.watch(ctx) })
 	c.workers.Go(func() { c.keyring.renewTokens(ctx) })
 	return c, nil
+}
+
+var brokerProtocol = regexp.MustCompile(`\w+://`)
+
+// addresses leaves out each broker's protocol, as Java's clients do. librdkafka would drop a broker whose protocol is
+// not exactly the one in use.
+func addresses(brokers []string) string {
+	return brokerProtocol.ReplaceAllString(strings.Join(brokers, ","), "")
 }
 
 // Close ends the admin client and the rotation of credentials. Close the other clients first.

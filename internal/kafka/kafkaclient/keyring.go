@@ -44,7 +44,7 @@ type signer interface {
 
 func newKeyring(cfg config.Kafka, user kafka.ConfigMap, journal *journal) (k *keyring, err error) {
 	k = &keyring{
-		user: user, files: findCertificateFiles(cfg.TLS, user), journal: journal,
+		user: user, files: findCertificateFiles(cfg, user), journal: journal,
 		stale: make(chan struct{}), clients: map[signer]struct{}{},
 	}
 	if k.tokens, err = newTokenSource(cfg); err != nil {
@@ -121,7 +121,7 @@ func (k *keyring) readLogin() (login, error) {
 // watch follows the files of certificates and passwords until ctx ends. It takes a change only once
 // two looks in a row agree, since a file may be half written.
 func (k *keyring) watch(ctx context.Context) {
-	if len(k.files) == 0 && k.sasl == nil {
+	if len(k.files.paths) == 0 && k.sasl == nil {
 		return
 	}
 	var seenCertificates certificates

@@ -1,9 +1,8 @@
 package kafkaclient
 
 import (
-	"errors"
 	"fmt"
-	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,21 +11,6 @@ import (
 
 	"github.com/pushka-sidecar/pushka/internal/config"
 )
-
-// aliases maps librdkafka's second names to the ones used here. A ConfigMap is applied in random
-// order, so a property set under both names would have either value.
-var aliases = map[string]string{
-	"auto.commit.enable":                    "enable.auto.commit",
-	"compression.codec":                     "compression.type",
-	"fetch.message.max.bytes":               "max.partition.fetch.bytes",
-	"max.in.flight.requests.per.connection": "max.in.flight",
-	"message.send.max.retries":              "retries",
-	"message.timeout.ms":                    "delivery.timeout.ms",
-	"metadata.broker.list":                  "bootstrap.servers",
-	"queue.buffering.max.ms":                "linger.ms",
-	"request.required.acks":                 "acks",
-	"sasl.mechanisms":                       "sasl.mechanism",
-}
 
 // The properties that librdkafka's CONFIGURATION.md marks for one kind of client. It warns about
 // each that it finds on the other kind.
@@ -43,10 +27,6 @@ var (
 		partitioner produce.offset.report queue.buffering.backpressure.threshold queue.buffering.max.kbytes
 		queue.buffering.max.messages queuing.strategy request.timeout.ms retries sticky.partitioning.linger.ms
 		transaction.timeout.ms transactional.id`)
-	// shareOnly are accepted on any consumer, and ignored outside a share group.
-	shareOnly = []string{"max.poll.records", "share.acknowledgement.mode"}
-	// classicOnly are refused with group.protocol=consumer, where the broker decides them.
-	classicOnly = []string{"session.timeout.ms", "heartbeat.interval.ms", "partition.assignment.strategy", "group.protocol.type"}
 )
 
 // commonDefaults suit every client, and yield to everything else.
@@ -58,25 +38,12 @@ var commonDefaults = kafka.ConfigMap{
 	"socket.connection.setup.timeout.ms": 10_000,
 }
 
-// canonical returns the one name under which this package knows a property.
-func canonical(name string) string {
-	// A topic's properties may also be written with these prefixes.
-	name = strings.TrimPrefix(name, "{topic}.")
-	if bare, ok := strings.CutPrefix(name, "topic."); ok && !strings.HasPrefix(bare, "metadata.") && bare != "blacklist" {
-		name = bare
-	}
-	if alias, ok := aliases[name]; ok {
-		return alias
-	}
-	return name
-}
-
 // merge combines layers of properties, of which the last wins, and leaves out the names in omit.
 func merge(omit []string, layers ...kafka.ConfigMap) kafka.ConfigMap {
 	merged := kafka.ConfigMap{}
 	for _, layer := range layers {
 		for name, value := range layer {
-			if name = canonical(name); !slices.Contains(omit, name) {
+			if name = config.CanonicalProperty(name); !slices.Contains(omit, name) {
 				merged[name] = value
 			}
 		}
@@ -109,13 +76,11 @@ func userProperties(cfg config.Kafka) kafka.ConfigMap {
 	}
 	properties := merge(nil, raw)
 
-	protocol := strings.ToLower(text(properties, "security.protocol"))
-	encrypted := cfg.TLS != nil || strings.HasSuffix(protocol, "ssl")
-	signedIn := cfg.SASL != nil || strings.HasPrefix(protocol, "sasl_")
+	encrypted, signedIn := cfg.Security()
 	if cfg.SASL != nil {
 		properties["sasl.mechanism"] = strings.ToUpper(cfg.SASL.Mechanism)
 		if cfg.SASL.Mechanism == config.MSKIAM {
-			properties["sasl.mechanism"], encrypted = "OAUTHBEARER", true
+			properties["sasl.mechanism"] = "OAUTHBEARER"
 		}
 	}
 	if cfg.TLS != nil && cfg.TLS.InsecureSkipVerify {
@@ -147,6 +112,13 @@ func raise(properties, user kafka.ConfigMap, name string, floor int) {
 	}
 }
 
+// lower is raise for a ceiling. unset is librdkafka's own default.
+func lower(properties, user kafka.ConfigMap, name string, unset, ceiling int) {
+	if user[name] == nil && number(properties, name, unset) > ceiling {
+		properties[name] = ceiling
+	}
+}
+
 func consumerProperties(defaults, user kafka.ConfigMap) kafka.ConfigMap {
 	required := kafka.ConfigMap{
 		"enable.auto.commit":       false,
@@ -159,12 +131,20 @@ func consumerProperties(defaults, user kafka.ConfigMap) kafka.ConfigMap {
 			required[name] = value
 		}
 	}
-	if strings.EqualFold(text(merge(nil, defaults, user), "group.protocol"), "consumer") {
-		defaults = merge(classicOnly, defaults)
+	classic := !strings.EqualFold(text(merge(nil, defaults, user), "group.protocol"), "consumer")
+	if !classic {
+		defaults = merge(config.ClassicOnly, defaults)
 	}
 	// Without checksums a damaged value would be delivered, and a damaged batch could lose records unnoticed.
 	defaults = merge(nil, kafka.ConfigMap{"check.crcs": true}, defaults)
 	properties := layered(producerOnly, defaults, user, required)
+
+	// librdkafka wants room in an answer for a whole fetch, and a session no longer than the time between polls.
+	const fetchOverhead, defaultFetchMax, defaultSessionMs = 512, 50 << 20, 45_000
+	lower(properties, user, "fetch.max.bytes", defaultFetchMax, number(user, "receive.message.max.bytes", math.MaxInt)-fetchOverhead)
+	if classic {
+		lower(properties, user, "session.timeout.ms", defaultSessionMs, number(user, "max.poll.interval.ms", math.MaxInt))
+	}
 
 	// librdkafka refuses fetches smaller than message.max.bytes, though to a consumer that only
 	// limits requests: a broker returns an oversized first batch whatever the fetch size.
@@ -184,6 +164,8 @@ func producerProperties(defaults, user kafka.ConfigMap) kafka.ConfigMap {
 		"go.events.channel.size":    1024,
 		"go.produce.channel.size":   0,
 	})
+	// librdkafka wants a record to outlast its wait for a batch.
+	raise(properties, user, "delivery.timeout.ms", 2*number(properties, "linger.ms", 0))
 	// Whoever asks for these relies on them.
 	for _, name := range []string{"enable.idempotence", "partitioner"} {
 		if value, ok := defaults[name]; ok {
@@ -191,79 +173,4 @@ func producerProperties(defaults, user kafka.ConfigMap) kafka.ConfigMap {
 		}
 	}
 	return properties
-}
-
-// PropertyError blames one of kafka.properties.
-type PropertyError struct {
-	Name string
-	Err  error
-}
-
-func (e *PropertyError) Error() string { return fmt.Sprintf("kafka.properties.%s: %v", e.Name, e.Err) }
-func (e *PropertyError) Unwrap() error { return e.Err }
-
-// Validate asks librdkafka whether it takes the properties, for a consumer and for a producer. It
-// reads no file and opens no socket. A fault in a single property is a *PropertyError.
-func Validate(cfg config.Kafka) error {
-	if len(cfg.Properties) == 0 {
-		return nil
-	}
-	for _, name := range slices.Sorted(maps.Keys(cfg.Properties)) {
-		if err := validateProperty(name, cfg.Properties[name]); err != nil {
-			return &PropertyError{Name: name, Err: err}
-		}
-	}
-	user := userProperties(cfg)
-	if err := validateBackoff(user); err != nil {
-		return err
-	}
-	err := dryRun(kafka.NewConsumer, consumerProperties(kafka.ConfigMap{"group.id": "pushka"}, user))
-	if err == nil {
-		err = dryRun(kafka.NewProducer, producerProperties(kafka.ConfigMap{"enable.idempotence": true}, user))
-	}
-	if err != nil {
-		return fmt.Errorf("kafka.properties: %w", err)
-	}
-	return nil
-}
-
-func validateProperty(name, value string) error {
-	if slices.Contains(shareOnly, canonical(name)) {
-		return errors.New("librdkafka uses it only in share groups, so it would have no effect; remove it")
-	}
-	err := dryRun(kafka.NewAdminClient, kafka.ConfigMap{canonical(name): value})
-	switch {
-	case err == nil, strings.Contains(err.Error(), "`"):
-		// Backquotes mark a rule about several properties, which Validate checks on the whole set.
-		return nil
-	case strings.Contains(err.Error(), "No such configuration property"):
-		return errors.New("librdkafka has no such property; its names, which differ from Java's, are in its CONFIGURATION.md")
-	}
-	return err
-}
-
-// validateBackoff checks the two properties that dryRun overwrites.
-func validateBackoff(user kafka.ConfigMap) error {
-	least := 0
-	for _, name := range []string{"reconnect.backoff.ms", "reconnect.backoff.max.ms"} {
-		if user[name] == nil {
-			continue
-		}
-		ms := number(user, name, -1)
-		if ms < least {
-			return &PropertyError{Name: name, Err: fmt.Errorf("must be a number of milliseconds, at least %d", least)}
-		}
-		least = ms
-	}
-	return nil
-}
-
-// dryRun has librdkafka check properties without starting a client. The Go binding has no call for
-// that, so it adds a contradiction which librdkafka looks for only after the checks that matter.
-func dryRun[Client any](create func(*kafka.ConfigMap) (Client, error), properties kafka.ConfigMap) error {
-	properties["reconnect.backoff.ms"], properties["reconnect.backoff.max.ms"] = 2, 1
-	if _, err := create(&properties); err != nil && !strings.Contains(err.Error(), "`reconnect.backoff.max.ms`") {
-		return err
-	}
-	return nil
 }

@@ -43,13 +43,18 @@ func TestDefaultsGiveWayToWhatTheUserChose(t *testing.T) {
 	defaults := kafka.ConfigMap{
 		"group.id": "g", "partition.assignment.strategy": "cooperative-sticky", "heartbeat.interval.ms": 500, "fetch.max.bytes": 64 << 10,
 	}
-	for _, choice := range []string{"group.protocol=consumer", "message.max.bytes=20000000", "fetch.max.bytes=2000", "client.id=x"} {
+	for _, choice := range []string{
+		"group.protocol=consumer", "message.max.bytes=20000000", "fetch.max.bytes=2000", "client.id=x", "receive.message.max.bytes=20000", "max.poll.interval.ms=10000",
+	} {
 		if err := dryRun(kafka.NewConsumer, consumerProperties(defaults, userProperties(user(choice)))); err != nil {
 			t.Errorf("with %s: %v", choice, err)
 		}
 	}
 	requireProperties(t, consumerProperties(defaults, userProperties(user("reconnect.backoff.ms=5000"))),
 		map[string]string{"reconnect.backoff.max.ms": "5000"})
+	if err := dryRun(kafka.NewProducer, producerProperties(kafka.ConfigMap{"delivery.timeout.ms": 20_000}, userProperties(user("linger.ms=30000")))); err != nil {
+		t.Error(err)
+	}
 }
 
 func TestSecurityProtocolFollowsTheSettings(t *testing.T) {
@@ -73,12 +78,13 @@ func TestValidateNamesWhatLibrdkafkaRefuses(t *testing.T) {
 		cfg         config.Kafka
 		blamed, say string
 	}{
-		{user("fetch.max.wait.ms=10"), "fetch.max.wait.ms", "no such property"},
-		{user("max.poll.records=10"), "max.poll.records", "no effect"},
+		{user("fetch.wiat.ms=10"), "fetch.wiat.ms", "no such property"},
+		{user("KAFKA_CLIENT_ID=x"), "KAFKA_CLIENT_ID", "write client.id"},
+		{user("kafka.security.protocol=SSL"), "kafka.security.protocol", "write security.protocol"},
 		{user("linger.ms=soon"), "linger.ms", "Invalid value"},
 		{user("session.timeout.ms=0"), "session.timeout.ms", "outside allowed range"},
-		{user("group.protocol=consumer", "session.timeout.ms=9000"), "", "session.timeout.ms"},
-		{user("max.in.flight=50"), "", "max.in.flight"},
+		{user("group.protocol=consumer", "session.timeout.ms=9000"), "session.timeout.ms", "session.timeout.ms"},
+		{user("max.in.flight.requests.per.connection=50"), "max.in.flight.requests.per.connection", "max.in.flight"},
 		{user("reconnect.backoff.ms=soon"), "reconnect.backoff.ms", "milliseconds"},
 		{user("reconnect.backoff.ms=900", "reconnect.backoff.max.ms=500"), "reconnect.backoff.max.ms", "at least 900"},
 	} {
