@@ -31,15 +31,15 @@ func TestALoneBadRecordOnAQuietTopicIsDeadLetteredAfterItsAttempts(t *testing.T)
 	}, func(t *testing.T, c failure) {
 		s := harness.New(t, harness.Options{Mode: c.mode})
 		bad := s.Produce(harness.Keyed(1, 1)...)[0]
-		s.History.Bad(bad)
 		s.App.Handle(always(c.answer))
 		settings := []string{"retry.attempts: 8"}
 		if c.answer == harness.Hang {
+			// A call that times out on a busy machine may never reach the app, which then counts too few.
+			s.History.Bad(bad)
 			settings = append(settings, "target.timeout: 300ms")
 		}
 		s.Start(settings...)
 		wantLetter(t, s.Finish(bad)[0], "cause", "exhausted", "attempts", "8")
-		// A call that times out on a busy machine may never reach the app.
 		deliveries := s.App.Deliveries()
 		if len(deliveries) > 8 || c.answer != harness.Hang && len(deliveries) < 8 {
 			t.Fatalf("the app got the record %d times, want 8", len(deliveries))

@@ -17,7 +17,7 @@ func largestCall(s *harness.Scene) (records int) {
 
 func TestABrokenStreamLosesNothingAndReopens(t *testing.T) {
 	inCases(t, map[string]harness.Answer{
-		"connection": harness.Crash, "error": harness.Status(500), "unavailable": harness.Status(503),
+		"connection": harness.Outage(harness.Crash), "error": harness.Status(500), "unavailable": harness.Status(503),
 	}, func(t *testing.T, breakage harness.Answer) {
 		s := harness.New(t, harness.Options{Mode: harness.GRPCStream, Partitions: 2})
 		s.Produce(harness.Keyed(3000, 100)...)
@@ -74,8 +74,7 @@ func TestAFailedBatchIsSplitUntilOnlyItsBadRecordIsCharged(t *testing.T) {
 	}, func(t *testing.T, c failure) {
 		s := harness.New(t, c.options)
 		bad := s.Produce(harness.Keyed(3000, 300)...)[2000]
-		s.History.Bad(bad)
-		s.App.Handle(only(harness.Status(c.status), 2000))
+		s.App.Handle(only(harness.Fault(harness.Status(c.status)), 2000))
 		s.Start("retry.attempts: 2")
 		wantLetter(t, s.Finish(bad)[0], "cause", c.cause)
 		for _, d := range s.App.Deliveries() {

@@ -107,7 +107,17 @@ func Run(t testing.TB, args ...string) Result {
 // RunWithInput is Run with text on standard input.
 func RunWithInput(t testing.TB, input string, args ...string) Result {
 	t.Helper()
-	binary := Binary(t)
+	return run(t, Binary(t), input, args)
+}
+
+// RunBinary is Run for another build of pushka.
+func RunBinary(t testing.TB, binary string, args ...string) Result {
+	t.Helper()
+	return run(t, binary, "", args)
+}
+
+func run(t testing.TB, binary, input string, args []string) Result {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), testkafka.Patience)
 	defer cancel()
 	var stdout, stderr bytes.Buffer

@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -29,6 +30,8 @@ type Process struct {
 	cmd    *exec.Cmd
 	exited chan struct{}
 	output output
+	// toldToStop says that it was sent SIGTERM.
+	toldToStop atomic.Bool
 }
 
 // output collects both of a process's streams.
@@ -46,7 +49,12 @@ func (o *output) Write(p []byte) (int, error) {
 // Spawn starts pushka with these arguments and added NAME=VALUE variables. It is killed when the test ends.
 func Spawn(t testing.TB, env []string, args ...string) *Process {
 	t.Helper()
-	p := &Process{t: t, cmd: command(context.Background(), Binary(t), env, args), exited: make(chan struct{})}
+	return spawn(t, Binary(t), env, args...)
+}
+
+func spawn(t testing.TB, binary string, env []string, args ...string) *Process {
+	t.Helper()
+	p := &Process{t: t, cmd: command(context.Background(), binary, env, args), exited: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr = &p.output, &p.output
 	if err := p.cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -78,7 +86,12 @@ func (p *Process) end() {
 }
 
 // Signal sends a signal, unless the process has exited.
-func (p *Process) Signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
+func (p *Process) Signal(signal syscall.Signal) {
+	if signal == syscall.SIGTERM {
+		p.toldToStop.Store(true)
+	}
+	_ = p.cmd.Process.Signal(signal)
+}
 
 // Exited says whether the process has ended.
 func (p *Process) Exited() bool {

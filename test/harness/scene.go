@@ -2,15 +2,12 @@ package harness
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
-	"sync"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -34,6 +31,8 @@ type Options struct {
 	Topic         string
 	Partitions    int
 	TopicSettings []string
+	// Group is empty for a new group.
+	Group string
 	// Rules are what Finish checks against. Their ordering is configured in the sidecars too.
 	Rules promise.Rules
 	// Settings go to every sidecar; see Scene.Config.
@@ -52,6 +51,8 @@ type Scene struct {
 	t        testing.TB
 	options  Options
 	sidecars []*Sidecar
+	stored   *storeWatcher
+	sessions *sessionWatcher
 	// attempts and unguarded are the most permissive retry settings of any sidecar so far.
 	attempts  int
 	unguarded bool
@@ -69,14 +70,15 @@ func New(t testing.TB, options Options) *Scene {
 	if s.Topic == "" {
 		s.Topic = s.Kafka.Topic(max(options.Partitions, 1), options.TopicSettings...)
 	}
-	s.Group = s.Kafka.Name("group")
+	s.Group = cmp.Or(options.Group, s.Kafka.Name("group"))
 	s.DLQTopic = s.Group + ".dlq"
 	s.App = newApp(t, options, s.History)
 	s.App.Start()
+	s.stored = &storeWatcher{scene: s, commits: map[int32]kadm.Offset{}, ends: map[int32][]end{}}
+	s.sessions = &sessionWatcher{scene: s, sessions: map[*Sidecar]*session{}}
 	if !options.Unchecked {
-		var watcher sync.WaitGroup
-		watcher.Go(func() { s.watchCommits(t.Context()) })
-		t.Cleanup(watcher.Wait)
+		s.poll(s.stored.look)
+		s.poll(s.sessions.look)
 	}
 	return s
 }
@@ -132,7 +134,7 @@ type Sidecar struct {
 	// Config is the path of its configuration file.
 	Config string
 
-	history *promise.History
+	scene *Scene
 }
 
 // Start starts a sidecar, with settings as for Config, and does not wait for it.
@@ -144,9 +146,21 @@ func (s *Scene) Start(settings ...string) *Sidecar {
 // StartWithEnv is Start with added NAME=VALUE variables.
 func (s *Scene) StartWithEnv(env []string, settings ...string) *Sidecar {
 	s.t.Helper()
+	return s.start(Binary(s.t), env, settings)
+}
+
+// StartBinary is Start for another build of pushka.
+func (s *Scene) StartBinary(binary string, settings ...string) *Sidecar {
+	s.t.Helper()
+	return s.start(binary, nil, settings)
+}
+
+func (s *Scene) start(binary string, env, settings []string) *Sidecar {
+	s.t.Helper()
 	owner := promise.Owner(len(s.sidecars) + 1)
-	config := s.Config(append([]string{fmt.Sprintf(`target.headers.%s: "%d"`, ownerHeader, owner)}, settings...)...)
-	sidecar := &Sidecar{Process: Spawn(s.t, env, "run", "--config", config), Owner: owner, Config: config, history: s.History}
+	names := []string{fmt.Sprintf(`target.headers.%s: "%d"`, ownerHeader, owner), "kafka.properties.client.id: " + clientID(owner)}
+	config := s.Config(append(names, settings...)...)
+	sidecar := &Sidecar{Process: spawn(s.t, binary, env, "run", "--config", config), Owner: owner, Config: config, scene: s}
 	s.sidecars = append(s.sidecars, sidecar)
 	s.noteRetry(slices.Concat(s.options.Settings, settings))
 	return sidecar
@@ -155,32 +169,30 @@ func (s *Scene) StartWithEnv(env []string, settings ...string) *Sidecar {
 // Kill sends SIGKILL, and waits for the process to go.
 func (s *Sidecar) Kill() {
 	s.t.Helper()
-	s.history.Lost(s.Owner)
+	s.scene.History.Lost(s.Owner)
 	s.Signal(syscall.SIGKILL)
 	s.Wait()
 }
 
-// Freeze sends SIGSTOP. From then on the history allows that the sidecar has lost its partitions.
+// Freeze sends SIGSTOP, and implies MayLose.
 func (s *Sidecar) Freeze() {
-	s.history.Lost(s.Owner)
+	s.MayLose()
 	s.Signal(syscall.SIGSTOP)
 }
 
 // Thaw lets a frozen sidecar go on.
-func (s *Sidecar) Thaw() { s.Signal(syscall.SIGCONT) }
-
-// MayLose has the history allow that the sidecar loses its partitions or fails its last commit, as any may
-// while the group's coordinator moves, but only if its log says so.
-func (s *Sidecar) MayLose() {
-	s.history.MaybeLost(s.Owner, func() bool { return len(s.Logs("will be repeated")) > 0 })
+func (s *Sidecar) Thaw() {
+	// Once it runs, it may be back in the group before the next look.
+	s.scene.sessions.look(s.t.Context())
+	s.Signal(syscall.SIGCONT)
 }
+
+// MayLose comes before a fault that may cost the sidecar its session. If the broker then shows that it did, the
+// history excuses what was uncommitted, and the sidecar's calls until it is back in the group.
+func (s *Sidecar) MayLose() { s.scene.sessions.follow(s) }
 
 // AllMayLose is MayLose for every sidecar so far.
-func (s *Scene) AllMayLose() {
-	for _, sidecar := range s.sidecars {
-		sidecar.MayLose()
-	}
-}
+func (s *Scene) AllMayLose() { s.sessions.follow(s.sidecars...) }
 
 // Await waits until a condition holds. what completes "waiting for".
 func (s *Scene) Await(what string, holds func() bool) {
@@ -212,42 +224,7 @@ func (s *Scene) Commit(partition int32) offsets.State {
 	return state
 }
 
-// watchCommits samples the group's commits for the history.
-func (s *Scene) watchCommits(ctx context.Context) {
-	seen := map[int32]kadm.Offset{}
-	for tick := time.Tick(100 * time.Millisecond); ctx.Err() == nil; {
-		// While a broker is away there is nothing to see.
-		commits, _ := s.Kafka.TryCommitted(ctx, s.Group, s.Topic)
-		for partition, commit := range commits {
-			if commit != seen[partition] {
-				seen[partition] = commit
-				s.History.Committed(promise.Partition{Topic: s.Topic, Index: partition}, readCommit(commit))
-			}
-		}
-		select {
-		case <-tick:
-		case <-ctx.Done():
-		}
-	}
-}
-
-// readCommit keeps only the lowest marks, to bound the history of a long run.
-func readCommit(stored kadm.Offset) promise.Commit {
-	const maxMarks, nearlyFull = 500, offsets.DefaultLimit * 9 / 10
-	state, _ := offsets.Decode(stored.At, stored.Metadata)
-	commit := promise.Commit{Offset: stored.At, Partial: len(stored.Metadata) > nearlyFull, Waiting: map[uint32]int64{}}
-	for _, k := range state.Waiting {
-		commit.Waiting[k.Fingerprint] = k.From
-	}
-	for _, marks := range state.Marks {
-		for offset := marks.From; offset < marks.To && len(commit.Marks) < maxMarks; offset++ {
-			commit.Marks = append(commit.Marks, offset)
-		}
-	}
-	return commit
-}
-
-// DeadLetters reads the dead-letter topic, and returns the latest letter for each record.
+// DeadLetters reads the dead-letter topic, notes its letters in the history, and returns the latest for each record.
 func (s *Scene) DeadLetters() map[promise.ID]*kgo.Record {
 	s.t.Helper()
 	letters := map[promise.ID]*kgo.Record{}
@@ -258,6 +235,7 @@ func (s *Scene) DeadLetters() map[promise.ID]*kgo.Record {
 			s.t.Fatalf("a dead letter with headers %q does not name its record: %v", r.Headers, err)
 		}
 		letters[id] = r
+		s.History.FoundDeadLetter(id, s.stored.lastWithout(r))
 	}
 	return letters
 }
@@ -267,9 +245,7 @@ func (s *Scene) DeadLetters() map[promise.ID]*kgo.Record {
 func (s *Scene) Check(which ...promise.Promise) map[promise.ID]*kgo.Record {
 	s.t.Helper()
 	letters := s.DeadLetters()
-	for id := range letters {
-		s.History.FoundDeadLetter(id)
-	}
+	s.sessions.look(s.t.Context())
 	s.History.Settled()
 	if err := known.Filter(s.t, s.History.Check(which...)); err != nil {
 		s.t.Error(err)

@@ -13,5 +13,7 @@ var list = []failure{
 	{"TestFastFailuresAmongSlowAcksAreNoOutage", promise.NoFlood, firstRejectBelieved, true},
 	{"TestBadRecordsAtTheEndOfABacklogAreNotRetriedForEver", promise.NoFlood, firstRejectBelieved, true},
 	{"TestARunOfBadRecordsDrainsSlowly", promise.NoFlood, probesCount, true},
+	{"TestAFailedBatchIsSplitUntilOnlyItsBadRecordIsCharged/400", promise.NoFlood, firstRejectBelieved, false},
+	{"TestAFailedBatchIsSplitUntilOnlyItsBadRecordIsCharged/400_with_runs", promise.NoFlood, firstRejectBelieved, false},
 	{"TestSimulationKeepsThePromises", promise.NoFlood, firstRejectBelieved + ", and " + probesCount, false},
 }

@@ -47,7 +47,6 @@ func (h *History) Check(which ...Promise) error {
 	if len(which) == 0 {
 		which = []Promise{NothingLost, KeyOrder, Isolation, NoRepeats, NoFlood, BoundedMemory}
 	}
-	h.settleDoubts()
 	r := newReplay(h)
 	var broken []error
 	for _, p := range which {
@@ -97,20 +96,20 @@ func newReplay(h *History) *replay {
 func (r *replay) findFinishes() {
 	never := len(r.events)
 	r.finishedAt = filled(len(r.records), never)
-	sent := make([]bool, len(r.records))
+	// decidedAt has for each record the earliest event that can have led to its dead letter.
+	decidedAt := filled(len(r.records), none)
 	for at, e := range r.events {
-		if e.kind == delivered {
-			sent[e.subject] = true
-		}
-		// A record that breaks the connection has no answer, so its delivery is the latest time known.
-		foundDead := (e.kind == answered || e.kind == delivered && r.records[e.subject].bad) && r.records[e.subject].foundDead
-		if e.finishes() || foundDead {
+		if e.finishes() {
 			r.finishedAt[e.subject] = min(r.finishedAt[e.subject], at)
+		}
+		// A record that breaks the connection may have no answer.
+		if (e.kind == answered || e.kind == delivered && r.records[e.subject].bad) && decidedAt[e.subject] == none {
+			decidedAt[e.subject] = at
 		}
 	}
 	for i, rec := range r.records {
-		if rec.foundDead && !sent[i] {
-			r.finishedAt[i] = none
+		if rec.foundDead {
+			r.finishedAt[i] = min(r.finishedAt[i], max(decidedAt[i], int(rec.deadAfter)-1))
 		}
 	}
 }

@@ -26,9 +26,11 @@ type ID struct {
 
 func (id ID) String() string { return fmt.Sprintf("%s/%d/%d", id.Topic, id.Partition, id.Offset) }
 
-// Owner names whoever sends records, for as long as it does not crash or lose them: a process, or one
-// assignment of one partition. After Lost, the same sidecar goes on as a new Owner.
+// Owner names whoever sends records: a process, or one assignment of one partition.
 type Owner int32
+
+// Moment is a place in a history, between two events. The zero value is its start.
+type Moment int32
 
 // Commit is what a group has stored for a partition.
 type Commit struct {
@@ -75,8 +77,6 @@ const (
 	deadLettered
 	discarded
 	committed
-	lost
-	maybeLost
 	disconnected
 	settled
 )
@@ -103,8 +103,9 @@ type record struct {
 	// producedAt is the number of events before the record was produced, or none.
 	producedAt int32
 	bad, stuck bool
-	// foundDead says that a dead letter was written at a time unknown.
+	// foundDead says that a dead letter was written at some time after deadAfter.
 	foundDead bool
+	deadAfter Moment
 }
 
 type partition struct {
@@ -125,7 +126,7 @@ type History struct {
 
 	mu         sync.Mutex
 	events     []event
-	doubts     []doubt
+	absences   map[Owner][]absence
 	records    []record
 	partitions []*partition
 	byName     map[Partition]int32
@@ -144,7 +145,7 @@ func New(rules Rules) *History {
 	if rules.Clock == nil {
 		rules.Clock = time.Now
 	}
-	return &History{rules: rules, byName: map[Partition]int32{}, rejectedAt: map[int32]time.Time{}}
+	return &History{rules: rules, byName: map[Partition]int32{}, absences: map[Owner][]absence{}, rejectedAt: map[int32]time.Time{}}
 }
 
 // SetRetry replaces Rules.Attempts and Rules.Unguarded, for a test that learns them when it starts a sidecar.
@@ -152,6 +153,13 @@ func (h *History) SetRetry(attempts int, unguarded bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.rules.Attempts, h.rules.Unguarded = attempts, unguarded
+}
+
+// Now returns the moment after the events so far.
+func (h *History) Now() Moment {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return Moment(len(h.events))
 }
 
 // Produced notes a record that the group has to finish; a nil key is a null. It may come after the
@@ -204,9 +212,15 @@ func (h *History) DeadLettered(owner Owner, id ID) {
 	h.addFor(id, event{kind: deadLettered, owner: owner})
 }
 
-// FoundDeadLetter notes a dead letter that was read from its topic afterwards. The checkers give it
-// the earliest time possible: the record's first failure, or the start if it was never delivered.
-func (h *History) FoundDeadLetter(id ID) { h.mark(id, func(r *record) { r.foundDead = true }) }
+// FoundDeadLetter notes a dead letter that was read from its topic afterwards, and the last moment at which the
+// broker was seen to lack it. Until then the record is not finished. Of several letters, the first counts.
+func (h *History) FoundDeadLetter(id ID, after Moment) {
+	h.mark(id, func(r *record) {
+		if !r.foundDead || after < r.deadAfter {
+			r.foundDead, r.deadAfter = true, after
+		}
+	})
+}
 
 // Discarded notes that a record was finished without the app: skipped, superseded or forwarded.
 func (h *History) Discarded(owner Owner, id ID) { h.addFor(id, event{kind: discarded, owner: owner}) }
@@ -232,10 +246,6 @@ func (h *History) Committed(p Partition, c Commit) {
 	h.events = append(h.events, event{kind: committed, subject: int32(len(h.commits))})
 	h.commits = append(h.commits, commit{c, h.partition(p)})
 }
-
-// Lost notes that owner crashed, or lost its partitions with no handover. What it finished since the last
-// commit may be repeated, and its calls, even later ones, may run beside those of the next owner.
-func (h *History) Lost(owner Owner) { h.add(event{kind: lost, owner: owner}) }
 
 // Disconnected notes that owner's connections to the app broke. Its calls in flight are over, and the
 // answers so far may not have reached it.

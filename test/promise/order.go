@@ -5,23 +5,26 @@ import "slices"
 // laneState is what checkKeyOrder knows of a lane.
 type laneState struct {
 	// inFlight has the deliveries that the sidecars are still waiting for.
-	inFlight []event
+	inFlight []delivery
 	// head began the lane's latest call, and tail is that call's latest record. Their call is 0 at first.
-	head, tail event
+	head, tail delivery
+}
+
+// A delivery is a delivered event and its index.
+type delivery struct {
+	event
+	at int
 }
 
 // checkKeyOrder requires that a lane has no more with the app than it may, and with per_key 1, that each
 // record waits for the one before and that no owner goes backwards.
 func checkKeyOrder(r *replay) {
 	lanes := make([]laneState, r.lanes)
-	isLost := map[Owner]bool{}
 	// cut has each owner's last call that a broken connection ended.
 	cut := map[Owner]int32{}
 	var lastCall int32
 	for at, e := range r.events {
 		switch e.kind {
-		case lost:
-			isLost[e.owner] = true
 		case disconnected:
 			cut[e.owner] = lastCall
 		case delivered, answered:
@@ -30,29 +33,29 @@ func checkKeyOrder(r *replay) {
 				continue
 			}
 			lane := &lanes[r.records[e.subject].lane]
-			lane.inFlight = slices.DeleteFunc(lane.inFlight, func(d event) bool {
+			lane.inFlight = slices.DeleteFunc(lane.inFlight, func(d delivery) bool {
 				ended := e.kind == answered && d.owner == e.owner && d.subject == e.subject
-				return ended || isLost[d.owner] || d.call <= cut[d.owner]
+				return ended || d.call <= cut[d.owner] || r.absent(d.owner, d.at, at)
 			})
 			if e.kind == delivered {
-				r.checkTurn(at, lane, isLost[e.owner])
+				r.checkTurn(at, lane)
 			}
 		default:
 		}
 	}
 }
 
-func (r *replay) checkTurn(at int, lane *laneState, ownerLost bool) {
-	e := r.events[at]
+func (r *replay) checkTurn(at int, lane *laneState) {
+	e := delivery{r.events[at], at}
 	inRun := r.rules.KeyRuns && lane.tail.call == e.call
 	if r.rules.PerKey == 1 {
-		r.checkSequence(at, lane, inRun, ownerLost)
+		r.checkSequence(at, lane, inRun)
 	}
 	if !inRun {
 		lane.head = e
 	}
 	lane.tail = e
-	if ownerLost {
+	if r.absent(e.owner, at, at) {
 		return
 	}
 	if !inRun && r.width(lane) >= r.rules.PerKey {
@@ -61,7 +64,7 @@ func (r *replay) checkTurn(at int, lane *laneState, ownerLost bool) {
 	lane.inFlight = append(lane.inFlight, e)
 }
 
-func (r *replay) checkSequence(at int, lane *laneState, inRun, ownerLost bool) {
+func (r *replay) checkSequence(at int, lane *laneState, inRun bool) {
 	e := r.events[at]
 	before := r.previous[e.subject]
 	if inRun {
@@ -78,8 +81,8 @@ func (r *replay) checkSequence(at int, lane *laneState, inRun, ownerLost bool) {
 		r.violate("event %d delivers %v before %v is finished", at, r.id(e.subject), r.id(before))
 	}
 	// A process that lost a partition may get it back, and then starts again from the last commit.
-	if !ownerLost && lane.head.call != 0 && lane.head.owner == e.owner && r.records[e.subject].offset < r.records[lane.head.subject].offset &&
-		!r.forgotten(e.subject, at) {
+	if lane.head.call != 0 && lane.head.owner == e.owner && r.records[e.subject].offset < r.records[lane.head.subject].offset &&
+		!r.absent(e.owner, lane.head.at, at) && !r.forgotten(e.subject, at) {
 		r.violate("event %d delivers %v after %v", at, r.id(e.subject), r.id(lane.head.subject))
 	}
 }

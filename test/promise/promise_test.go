@@ -14,9 +14,11 @@ import (
 // play makes a history from a story: steps such as "send 0 1" or "commit 2 5", on a partition whose
 // offsets 0 to 2 have key a, 3 and 4 key b, and 5 and 6 none. "owner N" changes who acts. "except 1 2 3" commits
 // marks for 2 and 3, except for key a from 1 on. "do" and the steps in capitals send and answer each record in turn.
+// "look" is the last moment at which the broker lacked the letters of "found", or had the session that "drop" ends.
 func play(t *testing.T, rules promise.Rules, story string) *promise.History {
 	t.Helper()
 	var now time.Time
+	var looked promise.Moment
 	rules.Clock = func() time.Time { return now }
 	h, p, owner := promise.New(rules), promise.Partition{Topic: "t"}, promise.Owner(1)
 	for offset, key := range [][]byte{[]byte("a"), []byte("a"), []byte("a"), []byte("b"), []byte("b"), nil, nil} {
@@ -55,7 +57,7 @@ func play(t *testing.T, rules promise.Rules, story string) *promise.History {
 			"minutes": func() { now = now.Add(time.Duration(numbers[0]) * time.Minute) },
 			"dead":    each(func(id promise.ID) { h.DeadLettered(owner, id) }),
 			"discard": each(func(id promise.ID) { h.Discarded(owner, id) }),
-			"found":   each(h.FoundDeadLetter), "bad": each(h.Bad), "stuck": each(h.Stuck),
+			"found":   each(func(id promise.ID) { h.FoundDeadLetter(id, looked) }), "bad": each(h.Bad), "stuck": each(h.Stuck),
 			"commit": func() { h.Committed(p, promise.Commit{Offset: numbers[0], Marks: numbers[1:]}) },
 			"except": func() {
 				waiting := map[uint32]int64{crc32.Checksum([]byte("a"), crc32.MakeTable(crc32.Castagnoli)): numbers[0]}
@@ -64,7 +66,9 @@ func play(t *testing.T, rules promise.Rules, story string) *promise.History {
 			"overflow":   func() { h.Committed(p, promise.Commit{Offset: numbers[0], Partial: true}) },
 			"full":       func() { h.Full(p) },
 			"crash":      func() { h.Lost(owner) },
-			"maybe":      func() { h.MaybeLost(owner, func() bool { return numbers[0] == 1 }) },
+			"look":       func() { looked = h.Now() },
+			"drop":       func() { h.Dropped(owner, looked) },
+			"rejoin":     func() { h.Rejoined(owner) },
 			"disconnect": func() { h.Disconnected(owner) },
 			"hold":       func() { h.Held(numbers[0]) },
 			"settle":     h.Settled,
@@ -90,7 +94,12 @@ func TestEachCheckerFindsItsOwnViolationsAndNoOthers(t *testing.T) {
 		{name: "mark across a key that is not named", story: "do 3, except 1 1 2 3 4", broken: promise.NothingLost},
 		{name: "record never delivered", story: "do 0 1 2 3 4 5, settle", broken: promise.NothingLost},
 		{name: "dead letters found later", story: "Permanent 0, do 1, commit 2, bad 3, do 4, found 0 3"},
+		{name: "commit before a letter that is found later", story: "Permanent 0, commit 1, look, found 0", broken: promise.NothingLost},
+		{name: "commit before an unsent record's letter", story: "bad 0, commit 1, look, found 0", broken: promise.NothingLost},
+		{name: "commit after a letter that is found later", story: "Permanent 0, look, commit 1, found 0"},
+		{name: "second letter for a record", story: "Permanent 0, look, found 0, commit 1, look, found 0"},
 
+		{name: "overtaking a letter that is found later", story: "Permanent 0, do 1, look, found 0", broken: promise.KeyOrder},
 		{name: "overtaking a retry", story: "send 0, fail 0, do 1", broken: promise.KeyOrder},
 		{name: "retry after the next record", story: "send 0, fail 0, do 1, Permanent 0, found 0", broken: promise.KeyOrder},
 		{name: "handover with a call in flight", story: "send 0, owner 2, send 0", broken: promise.KeyOrder},
@@ -115,8 +124,13 @@ func TestEachCheckerFindsItsOwnViolationsAndNoOthers(t *testing.T) {
 		{name: "repeat after a crash", story: "do 0 1, crash, owner 2, do 0 1"},
 		{name: "repeat by an owner that lost the partition and got it back", story: "do 0 1, crash, do 0 1"},
 		{name: "overtaking by an owner that lost the partition", story: "do 0, crash, do 2", broken: promise.KeyOrder},
-		{name: "repeat after a loss that the owner admits", story: "do 0, maybe 1, owner 2, do 0"},
-		{name: "repeat after a loss that did not happen", story: "do 0, maybe 0, owner 2, do 0", broken: promise.NoRepeats},
+		{name: "repeat after a drop that is noticed late", story: "do 0, look, owner 2, do 0, owner 1, drop"},
+		{name: "repeat before a drop", story: "do 0, owner 2, do 0, look, owner 1, drop", broken: promise.NoRepeats},
+		{name: "repeat on rejoining", story: "do 0 1, look, drop, rejoin, do 0 1"},
+		{name: "repeat of what was acked after rejoining", story: "look, drop, rejoin, do 0, owner 2, do 0", broken: promise.NoRepeats},
+		{name: "two calls at once after rejoining", story: "look, drop, rejoin, send 0, send 0", broken: promise.KeyOrder},
+		{name: "call in flight across a drop", story: "send 0, look, drop, rejoin, send 0"},
+		{name: "session seen after a crash", story: "crash, rejoin, do 0, owner 2, do 0"},
 		{name: "repeat of a marked record", story: "do 3, commit 0 3, crash, owner 2, do 3", broken: promise.NoRepeats},
 		{name: "repeat of a waiting key's record", story: "do 3, except 0 0 1 2 3, do 0, crash, owner 2, do 0"},
 		{name: "repeat beside a waiting key", story: "do 3, except 0 0 1 2 3, crash, owner 2, do 3", broken: promise.NoRepeats},

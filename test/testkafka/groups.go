@@ -34,6 +34,29 @@ func (c *Cluster) TryCommitted(ctx context.Context, group, topic string) (map[in
 	return commits, errors.Join(err, fetched.Error())
 }
 
+// Member is one session in a group.
+type Member struct {
+	ID     string
+	Static bool
+}
+
+// TryMembers returns a group's members under either protocol, by their client.id. Any goroutine may call it.
+func (c *Cluster) TryMembers(ctx context.Context, group string) (map[string][]Member, error) {
+	members := map[string][]Member{}
+	modern, err := c.Admin.DescribeConsumerGroups(ctx, group)
+	if err = errors.Join(err, modern[group].Err); !errors.Is(err, kerr.GroupIDNotFound) {
+		for _, m := range modern[group].Members {
+			members[m.ClientID] = append(members[m.ClientID], Member{m.MemberID, m.InstanceID != nil})
+		}
+		return members, err
+	}
+	classic, err := c.Admin.DescribeGroups(ctx, group)
+	for _, m := range classic[group].Members {
+		members[m.ClientID] = append(members[m.ClientID], Member{m.MemberID, m.InstanceID != nil})
+	}
+	return members, errors.Join(err, classic[group].Err)
+}
+
 // Commit stores an offset for a group that has no members, as Kafka's reset tool would.
 func (c *Cluster) Commit(group, topic string, partition int32, offset int64, metadata string) {
 	c.t.Helper()

@@ -72,7 +72,7 @@ func (c *Cluster) awaitPartitions(topic string, partitions int) {
 	c.t.Helper()
 	c.retry(func(ctx context.Context) error {
 		c.admin.PurgeTopicsFromClient(topic)
-		ends, err := c.ends(ctx, topic)
+		ends, err := c.TryEnds(ctx, topic)
 		if err == nil && len(ends) != partitions {
 			err = fmt.Errorf("topic %s has %d of %d partitions", topic, len(ends), partitions)
 		}
@@ -84,13 +84,14 @@ func (c *Cluster) awaitPartitions(topic string, partitions int) {
 func (c *Cluster) Ends(topic string) (ends map[int32]int64) {
 	c.t.Helper()
 	c.retry(func(ctx context.Context) (err error) {
-		ends, err = c.ends(ctx, topic)
+		ends, err = c.TryEnds(ctx, topic)
 		return err
 	})
 	return ends
 }
 
-func (c *Cluster) ends(ctx context.Context, topic string) (map[int32]int64, error) {
+// TryEnds is Ends for a goroutine other than the test's, or a cluster that may be down.
+func (c *Cluster) TryEnds(ctx context.Context, topic string) (map[int32]int64, error) {
 	listed, err := c.Admin.ListEndOffsets(ctx, topic)
 	ends := map[int32]int64{}
 	listed.Each(func(o kadm.ListedOffset) { ends[o.Partition] = o.Offset })
