@@ -21,7 +21,7 @@ node-express: node/node_modules
 	exec node node/express-batch.js
 
 java: java/target/lib
-	exec java -cp 'java/target/classes:java/target/lib/*' example.OrderHandler
+	exec java --enable-native-access=ALL-UNNAMED -cp 'java/target/classes:java/target/lib/*' example.OrderHandler
 
 go: go/orders
 	exec go/orders
@@ -37,13 +37,13 @@ check: lint
 	PUSHKA_TEST_EXAMPLES=1 go test -count=1 .
 
 python/gen: python/requirements.txt $(PROTO)
-	python3 -m venv python/.venv
+	python3.15 -m venv --clear python/.venv
 	$(VENV)/pip install --quiet --no-compile --disable-pip-version-check -r $<
 	rm -rf $@ && mkdir $@
 	$(VENV)/python -m grpc_tools.protoc -I ../proto --python_out=$@ --pyi_out=$@ --grpc_python_out=$@ $(PROTO) || { rm -rf $@; false; }
 
 node/node_modules: node/package.json
-	cd node && npm install --no-package-lock --no-audit --no-fund --loglevel=error
+	cd node && npm install --engine-strict --no-package-lock --no-audit --no-fund --loglevel=error
 	touch $@
 
 java/target/lib: java/pom.xml $(wildcard java/src/main/java/example/*.java) $(PROTO)

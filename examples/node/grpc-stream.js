@@ -1,5 +1,4 @@
 // Handles orders over gRPC in stream mode, answering each record as soon as it is done.
-import { fileURLToPath } from "node:url";
 import * as grpc from "@grpc/grpc-js";
 import { loadSync } from "@grpc/proto-loader";
 import { charge, forget, InvalidOrder, Unavailable } from "./ledger.js";
@@ -9,7 +8,7 @@ import { charge, forget, InvalidOrder, Unavailable } from "./ledger.js";
 /** @import { Record__Output } from "./gen/pushka/v1/Record.js" */
 
 // Without keepCase, delivery_id would be dropped in silence; without defaults, a 0 would be undefined.
-const proto = loadSync(fileURLToPath(new URL("../../proto/pushka/v1/handler.proto", import.meta.url)), {
+const proto = loadSync(`${import.meta.dirname}/../../proto/pushka/v1/handler.proto`, {
   keepCase: true,
   defaults: true,
   oneofs: true,

@@ -14,8 +14,6 @@ import java.util.Set;
 final class Ledger {
   /** The order can never be charged. */
   static final class InvalidOrderException extends Exception {
-    private static final long serialVersionUID = 1;
-
     InvalidOrderException(String message) {
       super(message);
     }
@@ -23,8 +21,6 @@ final class Ledger {
 
   /** The ledger is down, whatever the order. */
   static final class UnavailableException extends Exception {
-    private static final long serialVersionUID = 1;
-
     UnavailableException() {
       super("the ledger is unavailable");
     }

@@ -6,6 +6,7 @@ import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import io.grpc.stub.StreamObserver;
 import java.io.IOException;
 import java.net.InetSocketAddress;
+import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
 import pushka.v1.Handler;
 import pushka.v1.Handler.Failure;
@@ -48,14 +49,16 @@ public final class OrderHandler extends HandlerServiceGrpc.HandlerServiceImplBas
     return HandleResponse.newBuilder().setFailure(failure.setReason(cause.toString())).build();
   }
 
-  public static void main(String[] args) throws IOException, InterruptedException {
+  static void main() throws IOException, InterruptedException {
     int port = Integer.parseInt(System.getenv().getOrDefault("PORT", "50051"));
     Server server =
         NettyServerBuilder.forAddress(new InetSocketAddress("127.0.0.1", port))
+            // A virtual thread for each call, so that one which waits for a database costs little.
+            .executor(Executors.newVirtualThreadPerTaskExecutor())
             .addService(new OrderHandler())
             .build()
             .start();
-    System.out.println("listening on 127.0.0.1:" + server.getPort());
+    IO.println("listening on 127.0.0.1:" + server.getPort());
     Runtime.getRuntime().addShutdownHook(new Thread(() -> stop(server)));
     server.awaitTermination();
   }
@@ -63,7 +66,7 @@ public final class OrderHandler extends HandlerServiceGrpc.HandlerServiceImplBas
   private static void stop(Server server) {
     try {
       server.shutdown().awaitTermination(10, TimeUnit.SECONDS);
-    } catch (InterruptedException e) {
+    } catch (InterruptedException _) {
       Thread.currentThread().interrupt();
     }
   }
