@@ -44,12 +44,32 @@ type Failures struct {
 type Plan struct {
 	// Key and Value are the decoded forms, as JSON; nil where the app gets the original bytes.
 	Key, Value []byte
+	// KeySchema and ValueSchema are nil unless a registry's schema decoded that part.
+	KeySchema, ValueSchema *Schema
 	// OrderingKey, when not nil, names the record's lane in place of its Kafka key.
 	OrderingKey []byte
 	// Skip, when set, is why the record is finished at once, without a call.
 	Skip Cause
 	// Divert, when its Cause is set, sends the record to a topic when its turn comes.
 	Divert Diversion
+}
+
+// Schema tells the app what a decoded key or value was written with. Records share one, so it must not change.
+type Schema struct {
+	// Name is the full name of an Avro type or a Protobuf message, or the title of a JSON Schema.
+	Name string
+	// ID is the id that the record gave, or 0 if it named its schema in another way.
+	ID int64
+	// GUID is empty unless the record or the registry gave one.
+	GUID string
+}
+
+// TextSize is the length of the name and the GUID together. It is 0 for a nil schema.
+func (s *Schema) TextSize() int {
+	if s == nil {
+		return 0
+	}
+	return len(s.Name) + len(s.GUID)
 }
 
 // Diversion says why a record goes to a topic in place of the app, or after it.
@@ -101,6 +121,14 @@ func (r *Record) AppValue() (value []byte, decoded bool) {
 	return r.Value, false
 }
 
+// Schemas returns the schemas that decoded the key and the value. Each is nil where none did.
+func (r *Record) Schemas() (key, value *Schema) {
+	if r.Plan == nil {
+		return nil, nil
+	}
+	return r.Plan.KeySchema, r.Plan.ValueSchema
+}
+
 // Age is how long before now the record was stamped. A record with no timestamp has no age.
 func (r *Record) Age(now time.Time) time.Duration {
 	if r.TimestampMs <= 0 {
@@ -132,7 +160,7 @@ func (r *Record) Footprint() int64 {
 		return int64(r.footprint)
 	}
 	// The Record, its lane with a map slot, and its entries in a queue and the offset tracker.
-	const perRecord, perHeader, perPlan = 344, 48, 144
+	const perRecord, perHeader, perPlan = 344, 48, 160
 	n := perRecord + len(r.Key) + len(r.Value)
 	for _, h := range r.Headers {
 		n += perHeader + len(h.Key) + len(h.Value)

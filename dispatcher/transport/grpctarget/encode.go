@@ -30,6 +30,12 @@ const (
 	tagTimestamp  = 8<<3 | varintType
 	tagAttempt    = 9<<3 | varintType
 
+	tagKeySchema   = 10<<3 | bytesType
+	tagValueSchema = 11<<3 | bytesType
+	tagSchemaName  = 1<<3 | bytesType
+	tagSchemaID    = 2<<3 | varintType
+	tagSchemaGUID  = 3<<3 | bytesType
+
 	tagHeaderKey   = 1<<3 | bytesType
 	tagHeaderValue = 2<<3 | bytesType
 )
@@ -46,7 +52,8 @@ const (
 func sizeBound(r *record.Record) int {
 	key, _ := r.AppKey()
 	value, _ := r.AppValue()
-	size := recordBound + len(r.Topic) + len(key) + len(value)
+	keySchema, valueSchema := r.Schemas()
+	size := recordBound + len(r.Topic) + len(key) + len(value) + schemaSize(keySchema) + schemaSize(valueSchema)
 	for _, h := range r.Headers {
 		// A byte that is not UTF-8 becomes the three of U+FFFD.
 		size += headerBound + 3*len(h.Key) + len(h.Value)
@@ -75,10 +82,11 @@ func encode(subscription string, deliveries []dispatcher.Delivery, inline bool) 
 func appendRecord(b []byte, d *dispatcher.Delivery, headers []record.Header) []byte {
 	key, _ := d.AppKey()
 	value, _ := d.AppValue()
+	keySchema, valueSchema := d.Schemas()
 	partition, offset, timestamp := uint64(d.Partition), uint64(d.Offset), uint64(d.TimestampMs)
 	size := 6 + protowire.SizeVarint(d.ID) + protowire.SizeBytes(len(d.Topic)) + protowire.SizeVarint(partition) +
 		protowire.SizeVarint(offset) + protowire.SizeVarint(timestamp) + protowire.SizeVarint(uint64(d.Attempt)) +
-		optionalSize(key) + optionalSize(value)
+		optionalSize(key) + optionalSize(value) + schemaSize(keySchema) + schemaSize(valueSchema)
 	for _, h := range headers {
 		size += 1 + protowire.SizeBytes(headerSize(headerName(h), h.Value))
 	}
@@ -90,6 +98,8 @@ func appendRecord(b []byte, d *dispatcher.Delivery, headers []record.Header) []b
 	b = protowire.AppendVarint(append(b, tagOffset), offset)
 	b = appendOptional(b, tagKey, key)
 	b = appendOptional(b, tagValue, value)
+	b = appendSchema(b, tagKeySchema, keySchema)
+	b = appendSchema(b, tagValueSchema, valueSchema)
 	for _, h := range headers {
 		name := headerName(h)
 		b = protowire.AppendVarint(append(b, tagHeader), uint64(headerSize(name, h.Value)))
@@ -98,6 +108,30 @@ func appendRecord(b []byte, d *dispatcher.Delivery, headers []record.Header) []b
 	}
 	b = protowire.AppendVarint(append(b, tagTimestamp), timestamp)
 	return protowire.AppendVarint(append(b, tagAttempt), uint64(d.Attempt))
+}
+
+// schemaSize is what appendSchema adds.
+func schemaSize(schema *record.Schema) int {
+	if schema == nil {
+		return 0
+	}
+	return 1 + protowire.SizeBytes(schemaContentSize(schema))
+}
+
+//nolint:gosec // An id is not negative.
+func schemaContentSize(schema *record.Schema) int {
+	return 3 + protowire.SizeBytes(len(schema.Name)) + protowire.SizeVarint(uint64(schema.ID)) + protowire.SizeBytes(len(schema.GUID))
+}
+
+//nolint:gosec // An id is not negative.
+func appendSchema(b []byte, tag byte, schema *record.Schema) []byte {
+	if schema == nil {
+		return b
+	}
+	b = protowire.AppendVarint(append(b, tag), uint64(schemaContentSize(schema)))
+	b = protowire.AppendString(append(b, tagSchemaName), schema.Name)
+	b = protowire.AppendVarint(append(b, tagSchemaID), uint64(schema.ID))
+	return protowire.AppendString(append(b, tagSchemaGUID), schema.GUID)
 }
 
 // headerName keeps one bad name from making the app refuse the whole request.

@@ -20,6 +20,7 @@ const maxAnswer = 16 << 20
 const (
 	headerBound = len(`{"key":"","value":},`)
 	numberBound = len("-9223372036854775808")
+	schemaBound = len(`,"value_schema":{"name":"","id":,"guid":""}`) + numberBound
 	recordBound = len(`{"delivery_id":,"topic":"","partition":,"offset":,"timestamp_ms":,"attempt":,"key":,"value":,"headers":[]},`) +
 		5*numberBound + headerBound + len(traceheader.Parent) + 2*traceheader.ParentSize
 )
@@ -43,6 +44,9 @@ func (t *batcher) Size(r *record.Record) int {
 	size := len(t.opening) + len("]}") + recordBound + len(r.Topic) + bytesSize(r.AppKey()) + bytesSize(r.AppValue())
 	for _, h := range r.Headers {
 		size += headerBound + 6*len(h.Key) + bytesSize(h.Value, false)
+	}
+	if key, value := r.Schemas(); key != nil || value != nil {
+		size += 2*schemaBound + 6*(key.TextSize()+value.TextSize())
 	}
 	return size
 }
@@ -84,6 +88,9 @@ func appendRecord(b []byte, d *dispatcher.Delivery) []byte {
 	b = appendBytes(append(b, `,"key":`...), key, decoded)
 	value, decoded := d.AppValue()
 	b = appendBytes(append(b, `,"value":`...), value, decoded)
+	keySchema, valueSchema := d.Schemas()
+	b = appendSchema(b, `,"key_schema":`, keySchema)
+	b = appendSchema(b, `,"value_schema":`, valueSchema)
 	b = append(b, `,"headers":[`...)
 	for i, h := range link.TracedHeaders(d) {
 		if i > 0 {
@@ -93,6 +100,15 @@ func appendRecord(b []byte, d *dispatcher.Delivery) []byte {
 		b = append(appendBytes(append(b, `,"value":`...), h.Value, false), '}')
 	}
 	return append(b, "]}"...)
+}
+
+func appendSchema(b []byte, label string, schema *record.Schema) []byte {
+	if schema == nil {
+		return b
+	}
+	b = appendString(append(append(b, label...), `{"name":`...), schema.Name)
+	b = strconv.AppendInt(append(b, `,"id":`...), schema.ID, 10)
+	return append(appendString(append(b, `,"guid":`...), schema.GUID), '}')
 }
 
 // reply reads a 2xx answer. A body that was meant as JSON but cannot be read must not pass for "no JSON

@@ -75,6 +75,9 @@ func (s *single) encode(d *dispatcher.Delivery) *exchange {
 	if x.body == nil {
 		x.head.add(httpwire.Tombstone, "true")
 	}
+	keySchema, valueSchema := d.Schemas()
+	x.addSchema(httpwire.KeySchema, keySchema)
+	x.addSchema(httpwire.ValueSchema, valueSchema)
 	if d.Trace != nil {
 		x.head.add(traceheader.Parent, d.Trace.Parent)
 	}
@@ -113,6 +116,22 @@ func (x *exchange) addWhatFits(d *dispatcher.Delivery) {
 func (x *exchange) add(name string, value []byte) {
 	x.scratch = value
 	x.head.addBytes(name, value)
+}
+
+// addSchema adds what is known of a schema, which may be nil.
+func (x *exchange) addSchema(names httpwire.SchemaHeaders, schema *record.Schema) {
+	if schema == nil {
+		return
+	}
+	if schema.Name != "" {
+		x.add(names.Name, httpwire.AppendEscaped(x.scratch[:0], schema.Name))
+	}
+	if schema.ID != 0 {
+		x.head.addNumber(names.ID, schema.ID)
+	}
+	if schema.GUID != "" {
+		x.add(names.GUID, httpwire.AppendEscaped(x.scratch[:0], schema.GUID))
+	}
 }
 
 // addCloudEvent adds the binary-mode attributes. Source and id together name the record, so a

@@ -26,6 +26,15 @@ const (
 	Permanent = "Pushka-Permanent"
 )
 
+// SchemaHeaders are the names of the HTTP headers that describe the schema of a decoded key or value.
+type SchemaHeaders struct{ Name, ID, GUID string }
+
+// The headers for each part of a record.
+var (
+	KeySchema   = SchemaHeaders{"Pushka-Key-Schema-Name", "Pushka-Key-Schema-Id", "Pushka-Key-Schema-Guid"}
+	ValueSchema = SchemaHeaders{"Pushka-Value-Schema-Name", "Pushka-Value-Schema-Id", "Pushka-Value-Schema-Guid"}
+)
+
 // AppendKey appends a key that is not null, and returns the name of the header for that form.
 func AppendKey(b, key []byte) (value []byte, name string) {
 	if utf8.Valid(key) {

@@ -40,7 +40,11 @@ type Record struct {
 	// Milliseconds since the Unix epoch.
 	TimestampMs int64 `protobuf:"varint,8,opt,name=timestamp_ms,json=timestampMs,proto3" json:"timestamp_ms,omitempty"`
 	// One more than the failures counted against this record.
-	Attempt       uint32 `protobuf:"varint,9,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Attempt uint32 `protobuf:"varint,9,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// Absent unless the sidecar decoded the key with a schema registry.
+	KeySchema *Schema `protobuf:"bytes,10,opt,name=key_schema,json=keySchema,proto3" json:"key_schema,omitempty"`
+	// Absent unless the sidecar decoded the value with a schema registry.
+	ValueSchema   *Schema `protobuf:"bytes,11,opt,name=value_schema,json=valueSchema,proto3" json:"value_schema,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -138,6 +142,84 @@ func (x *Record) GetAttempt() uint32 {
 	return 0
 }
 
+func (x *Record) GetKeySchema() *Schema {
+	if x != nil {
+		return x.KeySchema
+	}
+	return nil
+}
+
+func (x *Record) GetValueSchema() *Schema {
+	if x != nil {
+		return x.ValueSchema
+	}
+	return nil
+}
+
+// Schema is what a decoded key or value was written with.
+type Schema struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The full name of the Avro type or Protobuf message, or the JSON Schema's title.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The registry's id, or 0 if the record names its schema in another way.
+	Id int64 `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
+	// Empty unless the record or the registry gives a GUID.
+	Guid          string `protobuf:"bytes,3,opt,name=guid,proto3" json:"guid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Schema) Reset() {
+	*x = Schema{}
+	mi := &file_pushka_v1_handler_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Schema) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Schema) ProtoMessage() {}
+
+func (x *Schema) ProtoReflect() protoreflect.Message {
+	mi := &file_pushka_v1_handler_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Schema.ProtoReflect.Descriptor instead.
+func (*Schema) Descriptor() ([]byte, []int) {
+	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Schema) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Schema) GetId() int64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Schema) GetGuid() string {
+	if x != nil {
+		return x.Guid
+	}
+	return ""
+}
+
 type Header struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Bytes that are not UTF-8 arrive as U+FFFD.
@@ -149,7 +231,7 @@ type Header struct {
 
 func (x *Header) Reset() {
 	*x = Header{}
-	mi := &file_pushka_v1_handler_proto_msgTypes[1]
+	mi := &file_pushka_v1_handler_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -161,7 +243,7 @@ func (x *Header) String() string {
 func (*Header) ProtoMessage() {}
 
 func (x *Header) ProtoReflect() protoreflect.Message {
-	mi := &file_pushka_v1_handler_proto_msgTypes[1]
+	mi := &file_pushka_v1_handler_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -174,7 +256,7 @@ func (x *Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Header.ProtoReflect.Descriptor instead.
 func (*Header) Descriptor() ([]byte, []int) {
-	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{1}
+	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Header) GetKey() string {
@@ -208,7 +290,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_pushka_v1_handler_proto_msgTypes[2]
+	mi := &file_pushka_v1_handler_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -220,7 +302,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_pushka_v1_handler_proto_msgTypes[2]
+	mi := &file_pushka_v1_handler_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -233,7 +315,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{2}
+	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Failure) GetDeliveryId() uint64 {
@@ -274,7 +356,7 @@ type HandleRequest struct {
 
 func (x *HandleRequest) Reset() {
 	*x = HandleRequest{}
-	mi := &file_pushka_v1_handler_proto_msgTypes[3]
+	mi := &file_pushka_v1_handler_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -286,7 +368,7 @@ func (x *HandleRequest) String() string {
 func (*HandleRequest) ProtoMessage() {}
 
 func (x *HandleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pushka_v1_handler_proto_msgTypes[3]
+	mi := &file_pushka_v1_handler_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -299,7 +381,7 @@ func (x *HandleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandleRequest.ProtoReflect.Descriptor instead.
 func (*HandleRequest) Descriptor() ([]byte, []int) {
-	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{3}
+	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *HandleRequest) GetSubscription() string {
@@ -329,7 +411,7 @@ type HandleResponse struct {
 
 func (x *HandleResponse) Reset() {
 	*x = HandleResponse{}
-	mi := &file_pushka_v1_handler_proto_msgTypes[4]
+	mi := &file_pushka_v1_handler_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -341,7 +423,7 @@ func (x *HandleResponse) String() string {
 func (*HandleResponse) ProtoMessage() {}
 
 func (x *HandleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_pushka_v1_handler_proto_msgTypes[4]
+	mi := &file_pushka_v1_handler_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -354,7 +436,7 @@ func (x *HandleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandleResponse.ProtoReflect.Descriptor instead.
 func (*HandleResponse) Descriptor() ([]byte, []int) {
-	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{4}
+	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *HandleResponse) GetOutcome() isHandleResponse_Outcome {
@@ -408,7 +490,7 @@ type HandleBatchRequest struct {
 
 func (x *HandleBatchRequest) Reset() {
 	*x = HandleBatchRequest{}
-	mi := &file_pushka_v1_handler_proto_msgTypes[5]
+	mi := &file_pushka_v1_handler_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -420,7 +502,7 @@ func (x *HandleBatchRequest) String() string {
 func (*HandleBatchRequest) ProtoMessage() {}
 
 func (x *HandleBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pushka_v1_handler_proto_msgTypes[5]
+	mi := &file_pushka_v1_handler_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -433,7 +515,7 @@ func (x *HandleBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandleBatchRequest.ProtoReflect.Descriptor instead.
 func (*HandleBatchRequest) Descriptor() ([]byte, []int) {
-	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{5}
+	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *HandleBatchRequest) GetSubscription() string {
@@ -461,7 +543,7 @@ type HandleBatchResponse struct {
 
 func (x *HandleBatchResponse) Reset() {
 	*x = HandleBatchResponse{}
-	mi := &file_pushka_v1_handler_proto_msgTypes[6]
+	mi := &file_pushka_v1_handler_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -473,7 +555,7 @@ func (x *HandleBatchResponse) String() string {
 func (*HandleBatchResponse) ProtoMessage() {}
 
 func (x *HandleBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_pushka_v1_handler_proto_msgTypes[6]
+	mi := &file_pushka_v1_handler_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -486,7 +568,7 @@ func (x *HandleBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandleBatchResponse.ProtoReflect.Descriptor instead.
 func (*HandleBatchResponse) Descriptor() ([]byte, []int) {
-	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{6}
+	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *HandleBatchResponse) GetAcked() []uint64 {
@@ -513,7 +595,7 @@ type HandleStreamRequest struct {
 
 func (x *HandleStreamRequest) Reset() {
 	*x = HandleStreamRequest{}
-	mi := &file_pushka_v1_handler_proto_msgTypes[7]
+	mi := &file_pushka_v1_handler_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -525,7 +607,7 @@ func (x *HandleStreamRequest) String() string {
 func (*HandleStreamRequest) ProtoMessage() {}
 
 func (x *HandleStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pushka_v1_handler_proto_msgTypes[7]
+	mi := &file_pushka_v1_handler_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -538,7 +620,7 @@ func (x *HandleStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandleStreamRequest.ProtoReflect.Descriptor instead.
 func (*HandleStreamRequest) Descriptor() ([]byte, []int) {
-	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{7}
+	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *HandleStreamRequest) GetSubscription() string {
@@ -566,7 +648,7 @@ type HandleStreamResponse struct {
 
 func (x *HandleStreamResponse) Reset() {
 	*x = HandleStreamResponse{}
-	mi := &file_pushka_v1_handler_proto_msgTypes[8]
+	mi := &file_pushka_v1_handler_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -578,7 +660,7 @@ func (x *HandleStreamResponse) String() string {
 func (*HandleStreamResponse) ProtoMessage() {}
 
 func (x *HandleStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_pushka_v1_handler_proto_msgTypes[8]
+	mi := &file_pushka_v1_handler_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -591,7 +673,7 @@ func (x *HandleStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandleStreamResponse.ProtoReflect.Descriptor instead.
 func (*HandleStreamResponse) Descriptor() ([]byte, []int) {
-	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{8}
+	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *HandleStreamResponse) GetAcked() []uint64 {
@@ -618,7 +700,7 @@ type TopicPartition struct {
 
 func (x *TopicPartition) Reset() {
 	*x = TopicPartition{}
-	mi := &file_pushka_v1_handler_proto_msgTypes[9]
+	mi := &file_pushka_v1_handler_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -630,7 +712,7 @@ func (x *TopicPartition) String() string {
 func (*TopicPartition) ProtoMessage() {}
 
 func (x *TopicPartition) ProtoReflect() protoreflect.Message {
-	mi := &file_pushka_v1_handler_proto_msgTypes[9]
+	mi := &file_pushka_v1_handler_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -643,7 +725,7 @@ func (x *TopicPartition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicPartition.ProtoReflect.Descriptor instead.
 func (*TopicPartition) Descriptor() ([]byte, []int) {
-	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{9}
+	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TopicPartition) GetTopic() string {
@@ -675,7 +757,7 @@ type OnRebalanceRequest struct {
 
 func (x *OnRebalanceRequest) Reset() {
 	*x = OnRebalanceRequest{}
-	mi := &file_pushka_v1_handler_proto_msgTypes[10]
+	mi := &file_pushka_v1_handler_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -687,7 +769,7 @@ func (x *OnRebalanceRequest) String() string {
 func (*OnRebalanceRequest) ProtoMessage() {}
 
 func (x *OnRebalanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pushka_v1_handler_proto_msgTypes[10]
+	mi := &file_pushka_v1_handler_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -700,7 +782,7 @@ func (x *OnRebalanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OnRebalanceRequest.ProtoReflect.Descriptor instead.
 func (*OnRebalanceRequest) Descriptor() ([]byte, []int) {
-	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{10}
+	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *OnRebalanceRequest) GetSubscription() string {
@@ -739,7 +821,7 @@ type OnRebalanceResponse struct {
 
 func (x *OnRebalanceResponse) Reset() {
 	*x = OnRebalanceResponse{}
-	mi := &file_pushka_v1_handler_proto_msgTypes[11]
+	mi := &file_pushka_v1_handler_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -751,7 +833,7 @@ func (x *OnRebalanceResponse) String() string {
 func (*OnRebalanceResponse) ProtoMessage() {}
 
 func (x *OnRebalanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_pushka_v1_handler_proto_msgTypes[11]
+	mi := &file_pushka_v1_handler_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -764,14 +846,14 @@ func (x *OnRebalanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OnRebalanceResponse.ProtoReflect.Descriptor instead.
 func (*OnRebalanceResponse) Descriptor() ([]byte, []int) {
-	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{11}
+	return file_pushka_v1_handler_proto_rawDescGZIP(), []int{12}
 }
 
 var File_pushka_v1_handler_proto protoreflect.FileDescriptor
 
 const file_pushka_v1_handler_proto_rawDesc = "" +
 	"\n" +
-	"\x17pushka/v1/handler.proto\x12\tpushka.v1\x1a\x1egoogle/protobuf/duration.proto\"\xa3\x02\n" +
+	"\x17pushka/v1/handler.proto\x12\tpushka.v1\x1a\x1egoogle/protobuf/duration.proto\"\x8b\x03\n" +
 	"\x06Record\x12\x1f\n" +
 	"\vdelivery_id\x18\x01 \x01(\x04R\n" +
 	"deliveryId\x12\x14\n" +
@@ -782,9 +864,17 @@ const file_pushka_v1_handler_proto_rawDesc = "" +
 	"\x05value\x18\x06 \x01(\fH\x01R\x05value\x88\x01\x01\x12+\n" +
 	"\aheaders\x18\a \x03(\v2\x11.pushka.v1.HeaderR\aheaders\x12!\n" +
 	"\ftimestamp_ms\x18\b \x01(\x03R\vtimestampMs\x12\x18\n" +
-	"\aattempt\x18\t \x01(\rR\aattemptB\x06\n" +
+	"\aattempt\x18\t \x01(\rR\aattempt\x120\n" +
+	"\n" +
+	"key_schema\x18\n" +
+	" \x01(\v2\x11.pushka.v1.SchemaR\tkeySchema\x124\n" +
+	"\fvalue_schema\x18\v \x01(\v2\x11.pushka.v1.SchemaR\vvalueSchemaB\x06\n" +
 	"\x04_keyB\b\n" +
-	"\x06_value\"?\n" +
+	"\x06_value\"@\n" +
+	"\x06Schema\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\x03R\x02id\x12\x12\n" +
+	"\x04guid\x18\x03 \x01(\tR\x04guid\"?\n" +
 	"\x06Header\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x19\n" +
 	"\x05value\x18\x02 \x01(\fH\x00R\x05value\x88\x01\x01B\b\n" +
@@ -844,47 +934,50 @@ func file_pushka_v1_handler_proto_rawDescGZIP() []byte {
 	return file_pushka_v1_handler_proto_rawDescData
 }
 
-var file_pushka_v1_handler_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_pushka_v1_handler_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_pushka_v1_handler_proto_goTypes = []any{
 	(*Record)(nil),               // 0: pushka.v1.Record
-	(*Header)(nil),               // 1: pushka.v1.Header
-	(*Failure)(nil),              // 2: pushka.v1.Failure
-	(*HandleRequest)(nil),        // 3: pushka.v1.HandleRequest
-	(*HandleResponse)(nil),       // 4: pushka.v1.HandleResponse
-	(*HandleBatchRequest)(nil),   // 5: pushka.v1.HandleBatchRequest
-	(*HandleBatchResponse)(nil),  // 6: pushka.v1.HandleBatchResponse
-	(*HandleStreamRequest)(nil),  // 7: pushka.v1.HandleStreamRequest
-	(*HandleStreamResponse)(nil), // 8: pushka.v1.HandleStreamResponse
-	(*TopicPartition)(nil),       // 9: pushka.v1.TopicPartition
-	(*OnRebalanceRequest)(nil),   // 10: pushka.v1.OnRebalanceRequest
-	(*OnRebalanceResponse)(nil),  // 11: pushka.v1.OnRebalanceResponse
-	(*durationpb.Duration)(nil),  // 12: google.protobuf.Duration
+	(*Schema)(nil),               // 1: pushka.v1.Schema
+	(*Header)(nil),               // 2: pushka.v1.Header
+	(*Failure)(nil),              // 3: pushka.v1.Failure
+	(*HandleRequest)(nil),        // 4: pushka.v1.HandleRequest
+	(*HandleResponse)(nil),       // 5: pushka.v1.HandleResponse
+	(*HandleBatchRequest)(nil),   // 6: pushka.v1.HandleBatchRequest
+	(*HandleBatchResponse)(nil),  // 7: pushka.v1.HandleBatchResponse
+	(*HandleStreamRequest)(nil),  // 8: pushka.v1.HandleStreamRequest
+	(*HandleStreamResponse)(nil), // 9: pushka.v1.HandleStreamResponse
+	(*TopicPartition)(nil),       // 10: pushka.v1.TopicPartition
+	(*OnRebalanceRequest)(nil),   // 11: pushka.v1.OnRebalanceRequest
+	(*OnRebalanceResponse)(nil),  // 12: pushka.v1.OnRebalanceResponse
+	(*durationpb.Duration)(nil),  // 13: google.protobuf.Duration
 }
 var file_pushka_v1_handler_proto_depIdxs = []int32{
-	1,  // 0: pushka.v1.Record.headers:type_name -> pushka.v1.Header
-	12, // 1: pushka.v1.Failure.retry_after:type_name -> google.protobuf.Duration
-	0,  // 2: pushka.v1.HandleRequest.record:type_name -> pushka.v1.Record
-	2,  // 3: pushka.v1.HandleResponse.failure:type_name -> pushka.v1.Failure
-	0,  // 4: pushka.v1.HandleBatchRequest.records:type_name -> pushka.v1.Record
-	2,  // 5: pushka.v1.HandleBatchResponse.failed:type_name -> pushka.v1.Failure
-	0,  // 6: pushka.v1.HandleStreamRequest.records:type_name -> pushka.v1.Record
-	2,  // 7: pushka.v1.HandleStreamResponse.failed:type_name -> pushka.v1.Failure
-	9,  // 8: pushka.v1.OnRebalanceRequest.assigned:type_name -> pushka.v1.TopicPartition
-	9,  // 9: pushka.v1.OnRebalanceRequest.revoked:type_name -> pushka.v1.TopicPartition
-	9,  // 10: pushka.v1.OnRebalanceRequest.lost:type_name -> pushka.v1.TopicPartition
-	3,  // 11: pushka.v1.HandlerService.Handle:input_type -> pushka.v1.HandleRequest
-	5,  // 12: pushka.v1.HandlerService.HandleBatch:input_type -> pushka.v1.HandleBatchRequest
-	7,  // 13: pushka.v1.HandlerService.HandleStream:input_type -> pushka.v1.HandleStreamRequest
-	10, // 14: pushka.v1.HandlerService.OnRebalance:input_type -> pushka.v1.OnRebalanceRequest
-	4,  // 15: pushka.v1.HandlerService.Handle:output_type -> pushka.v1.HandleResponse
-	6,  // 16: pushka.v1.HandlerService.HandleBatch:output_type -> pushka.v1.HandleBatchResponse
-	8,  // 17: pushka.v1.HandlerService.HandleStream:output_type -> pushka.v1.HandleStreamResponse
-	11, // 18: pushka.v1.HandlerService.OnRebalance:output_type -> pushka.v1.OnRebalanceResponse
-	15, // [15:19] is the sub-list for method output_type
-	11, // [11:15] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	2,  // 0: pushka.v1.Record.headers:type_name -> pushka.v1.Header
+	1,  // 1: pushka.v1.Record.key_schema:type_name -> pushka.v1.Schema
+	1,  // 2: pushka.v1.Record.value_schema:type_name -> pushka.v1.Schema
+	13, // 3: pushka.v1.Failure.retry_after:type_name -> google.protobuf.Duration
+	0,  // 4: pushka.v1.HandleRequest.record:type_name -> pushka.v1.Record
+	3,  // 5: pushka.v1.HandleResponse.failure:type_name -> pushka.v1.Failure
+	0,  // 6: pushka.v1.HandleBatchRequest.records:type_name -> pushka.v1.Record
+	3,  // 7: pushka.v1.HandleBatchResponse.failed:type_name -> pushka.v1.Failure
+	0,  // 8: pushka.v1.HandleStreamRequest.records:type_name -> pushka.v1.Record
+	3,  // 9: pushka.v1.HandleStreamResponse.failed:type_name -> pushka.v1.Failure
+	10, // 10: pushka.v1.OnRebalanceRequest.assigned:type_name -> pushka.v1.TopicPartition
+	10, // 11: pushka.v1.OnRebalanceRequest.revoked:type_name -> pushka.v1.TopicPartition
+	10, // 12: pushka.v1.OnRebalanceRequest.lost:type_name -> pushka.v1.TopicPartition
+	4,  // 13: pushka.v1.HandlerService.Handle:input_type -> pushka.v1.HandleRequest
+	6,  // 14: pushka.v1.HandlerService.HandleBatch:input_type -> pushka.v1.HandleBatchRequest
+	8,  // 15: pushka.v1.HandlerService.HandleStream:input_type -> pushka.v1.HandleStreamRequest
+	11, // 16: pushka.v1.HandlerService.OnRebalance:input_type -> pushka.v1.OnRebalanceRequest
+	5,  // 17: pushka.v1.HandlerService.Handle:output_type -> pushka.v1.HandleResponse
+	7,  // 18: pushka.v1.HandlerService.HandleBatch:output_type -> pushka.v1.HandleBatchResponse
+	9,  // 19: pushka.v1.HandlerService.HandleStream:output_type -> pushka.v1.HandleStreamResponse
+	12, // 20: pushka.v1.HandlerService.OnRebalance:output_type -> pushka.v1.OnRebalanceResponse
+	17, // [17:21] is the sub-list for method output_type
+	13, // [13:17] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_pushka_v1_handler_proto_init() }
@@ -893,8 +986,8 @@ func file_pushka_v1_handler_proto_init() {
 		return
 	}
 	file_pushka_v1_handler_proto_msgTypes[0].OneofWrappers = []any{}
-	file_pushka_v1_handler_proto_msgTypes[1].OneofWrappers = []any{}
-	file_pushka_v1_handler_proto_msgTypes[4].OneofWrappers = []any{
+	file_pushka_v1_handler_proto_msgTypes[2].OneofWrappers = []any{}
+	file_pushka_v1_handler_proto_msgTypes[5].OneofWrappers = []any{
 		(*HandleResponse_Ack)(nil),
 		(*HandleResponse_Failure)(nil),
 	}
@@ -904,7 +997,7 @@ func file_pushka_v1_handler_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pushka_v1_handler_proto_rawDesc), len(file_pushka_v1_handler_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
