@@ -139,8 +139,7 @@ func checkExpression(e config.Expression) error {
 	if e.OrderingKey {
 		kind = rules.OrderingKey
 	}
-	shape := rules.Shape{KeyDocument: config.IsDocument(e.Decode.Key), ValueDocument: config.IsDocument(e.Decode.Value)}
-	_, err := rules.Compile(e.Text, kind, shape)
+	_, err := rules.Compile(e.Text, kind, rules.ShapeOf(e.Decode))
 	return err
 }
 

@@ -109,7 +109,6 @@ var (
 )
 
 func (t *Target) checkHeaders(s section) {
-	const oneLine = "holds a line break or a control character; write it on one line"
 	s.refuse(!httpguts.ValidHeaderFieldValue(t.Token.Text), "token", oneLine)
 	for name, value := range t.Headers {
 		key := join("headers", showKey(name))
@@ -120,6 +119,8 @@ func (t *Target) checkHeaders(s section) {
 	}
 }
 
+const oneLine = "holds a line break or a control character; write it on one line"
+
 func (d *Decode) check(s section) {
 	formats := []string{DecodeBytes, DecodeString, DecodeJSON, DecodeRegistry}
 	s.oneOf("key", d.Key, formats...)
@@ -129,12 +130,7 @@ func (d *Decode) check(s section) {
 		s.refuse(registry != Registry{}, "registry", "is not used; remove it, or set decode.value: %s", DecodeRegistry)
 		return
 	}
-	s.webURL("registry.url", registry.URL)
-	// Paths are appended to the URL, and it is logged.
-	s.refuse(strings.ContainsAny(registry.URL, "?#"), "registry.url", "has a query or fragment; end it before the ? or #, and give credentials in the keys beside it")
-	s.refuse(registry.Password.IsSet() && !registry.Username.IsSet(), "registry.username", "is required with a password; add it")
-	s.refuse(registry.TLS != nil && strings.HasPrefix(registry.URL, "http:"), "registry.tls", "is set, but the URL asks for plain text; remove it, or use https://")
-	registry.TLS.check(s.at("registry.tls"))
+	registry.check(s.at("registry"))
 }
 
 func (rule Rule) check(s section, d Decode) {

@@ -224,12 +224,26 @@ type Decode struct {
 	Registry Registry `yaml:"registry"`
 }
 
-// Registry is a Confluent-compatible schema registry.
+// Values of Registry.ApicurioID.
+const (
+	GlobalID  = "global"
+	ContentID = "content"
+)
+
+// RegistryExtensionHeaders are the HTTP headers in which Confluent Cloud's registry takes the extensions of an OIDC section.
+var RegistryExtensionHeaders = map[string]string{"logicalCluster": "Target-Sr-Cluster", "identityPoolId": "Confluent-Identity-Pool-Id"}
+
+// Registry is a schema registry: Confluent's, one with the same API, or Apicurio's.
 type Registry struct {
 	URL      string `yaml:"url"`
 	Username Secret `yaml:"username"`
 	Password Secret `yaml:"password"`
-	TLS      *TLS   `yaml:"tls"`
+	// Token or OIDC gives a bearer token, in place of a password.
+	Token Secret `yaml:"token"`
+	OIDC  *OIDC  `yaml:"oidc"`
+	TLS   *TLS   `yaml:"tls"`
+	// ApicurioID says which of Apicurio's ids a record's prefix holds. Empty means its serializers' default.
+	ApicurioID string `yaml:"apicurio_id"`
 }
 
 // Rule acts on the records for which a CEL expression holds.

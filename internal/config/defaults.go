@@ -70,7 +70,7 @@ func (c *Config) derive(r *report) {
 }
 
 func (s *Subscription) derive(r *report, path string) {
-	foldWords(&s.Target.Mode, &s.Target.Format, &s.Ordering, &s.Tombstones, &s.Decode.Key, &s.Decode.Value)
+	foldWords(&s.Target.Mode, &s.Target.Format, &s.Ordering, &s.Tombstones, &s.Decode.Key, &s.Decode.Value, &s.Decode.Registry.ApicurioID)
 	for i := range s.Rules {
 		foldWords(&s.Rules[i].Then)
 	}

@@ -106,7 +106,9 @@ func (p *planner) plan(ctx context.Context, r *record.Record) (*record.Plan, err
 	if p.scope.KeyJSON == nil && p.scope.ValueJSON == nil && lane == nil {
 		return nil, nil
 	}
-	return &record.Plan{Key: p.scope.KeyJSON, Value: p.scope.ValueJSON, OrderingKey: lane}, nil
+	return &record.Plan{
+		Key: p.scope.KeyJSON, Value: p.scope.ValueJSON, KeySchema: p.scope.KeySchema, ValueSchema: p.scope.ValueSchema, OrderingKey: lane,
+	}, nil
 }
 
 // match returns the plan of the first rule that holds, or nil.
@@ -133,12 +135,12 @@ func (p *planner) match(ctx context.Context, r *record.Record) (*record.Plan, er
 // decode puts the wanted parts into the scope, unless they are null or already there.
 func (p *planner) decode(ctx context.Context, r *record.Record, key, value bool) (err error) {
 	if key && p.key != nil && r.Key != nil && p.scope.KeyJSON == nil {
-		if p.scope.KeyJSON, err = p.key(ctx, r.Key); err != nil {
+		if p.scope.KeyJSON, p.scope.KeySchema, err = p.key(ctx, r); err != nil {
 			return fmt.Errorf("key: %w", err)
 		}
 	}
 	if value && p.value != nil && r.Value != nil && p.scope.ValueJSON == nil {
-		if p.scope.ValueJSON, err = p.value(ctx, r.Value); err != nil {
+		if p.scope.ValueJSON, p.scope.ValueSchema, err = p.value(ctx, r); err != nil {
 			return fmt.Errorf("value: %w", err)
 		}
 	}

@@ -40,7 +40,7 @@ func New(sub *config.Subscription, log *slog.Logger) (*Stages, error) {
 			return nil, fmt.Errorf("subscription %s: decode.registry: %w", sub.Name, err)
 		}
 	}
-	s.key, s.value = decode.For(sub.Decode.Key, s.registry), decode.For(sub.Decode.Value, s.registry)
+	s.key, s.value = decode.For(sub.Decode.Key, decode.Key, s.registry), decode.For(sub.Decode.Value, decode.Value, s.registry)
 	if err := s.compile(sub, log); err != nil {
 		return nil, fmt.Errorf("subscription %s: %w", sub.Name, err)
 	}
@@ -108,7 +108,7 @@ func (s *Stages) Outage() string {
 func (s *Stages) Undecodable() string { return s.guard.slowedBy() }
 
 func (s *Stages) compile(sub *config.Subscription, log *slog.Logger) error {
-	shape := rules.Shape{KeyDocument: config.IsDocument(sub.Decode.Key), ValueDocument: config.IsDocument(sub.Decode.Value)}
+	shape := rules.ShapeOf(sub.Decode)
 	for i, r := range sub.Rules {
 		name := fmt.Sprintf("rules[%d]", i)
 		when, err := rules.Compile(r.When, rules.Condition, shape)

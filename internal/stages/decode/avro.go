@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -10,17 +11,29 @@ import (
 
 // transcode writes Avro straight out as JSON. Libraries decode into Go values first, which takes an
 // allocation for each field and several times as long.
-func (t *avroType) transcode(data []byte) ([]byte, error) {
-	r := avroReader{in: data, output: newOutput(len(data))}
-	if !t.fixed && (t.kind == avroBytes || t.kind == avroDecimal || t.kind == avroBigDecimal) {
+func (t *avroType) transcode(p payload) (json []byte, name string, err error) {
+	data := p.data
+	if p.avroJSON {
+		if data, err = t.fromJSON(data); err != nil {
+			return nil, "", err
+		}
+	}
+	r := avroReader{in: data, output: newOutput(len(p.data))}
+	if !p.apicurio && !t.fixed && (t.kind == avroBytes || t.kind == avroDecimal || t.kind == avroBigDecimal) {
 		// Confluent's serializers leave out the length where the whole schema is bytes, of whatever logical type.
 		r.content(t, data)
-		return r.finish()
-	}
-	if r.value(t, 0); len(r.in) > 0 {
+	} else if r.value(t, 0); len(bytes.TrimLeft(r.in, "\x00")) > 0 {
+		// Zeros are the unused end of the producer's buffer. Anything else is data that this schema does not describe.
 		r.fail(fmt.Errorf("%d bytes are left over, so it was written with another schema", len(r.in)))
 	}
-	return r.finish()
+	if json, err = r.finish(); err != nil {
+		return nil, "", err
+	}
+	if t.kind == avroUnion {
+		branch, _ := binary.Varint(data)
+		return json, t.parts[branch].name, nil
+	}
+	return json, t.name, nil
 }
 
 type avroReader struct {
@@ -34,7 +47,7 @@ func (r *avroReader) value(t *avroType, depth int) {
 	}
 	switch t.kind {
 	case avroString:
-		r.text(r.take(r.long()))
+		r.looseText(r.take(r.long()))
 	case avroInteger:
 		r.int(r.long())
 	case avroNull:
@@ -52,11 +65,9 @@ func (r *avroReader) value(t *avroType, depth int) {
 			r.raw(t.names[i])
 		}
 	case avroUnion:
-		if i := r.index(r.long(), len(t.parts)); r.err == nil {
-			r.value(t.parts[i], depth)
-		}
+		r.branch(t, depth)
 	case avroRecord:
-		r.record(t, depth+1)
+		r.record(t, "", depth+1)
 	case avroArray:
 		r.char('[')
 		r.items(t, depth+1)
@@ -70,8 +81,19 @@ func (r *avroReader) value(t *avroType, depth int) {
 	}
 }
 
-func (r *avroReader) record(t *avroType, depth int) {
+func (r *avroReader) branch(union *avroType, depth int) {
+	switch i := r.index(r.long(), len(union.parts)); {
+	case r.err != nil:
+	case union.tags[i] != "":
+		r.record(union.parts[i], union.tags[i], depth+1)
+	default:
+		r.value(union.parts[i], depth)
+	}
+}
+
+func (r *avroReader) record(t *avroType, tag string, depth int) {
 	r.char('{')
+	r.raw(tag)
 	for i := 0; i < len(t.parts) && r.err == nil; i++ {
 		r.raw(t.names[i])
 		r.value(t.parts[i], depth)
@@ -89,7 +111,7 @@ func (r *avroReader) items(t *avroType, depth int) {
 		}
 		for ; count != 0 && r.err == nil; count-- {
 			if t.kind == avroMap {
-				r.text(r.take(r.long()))
+				r.looseText(r.take(r.long()))
 				r.char(':')
 			}
 			r.value(t.parts[0], depth)
@@ -119,7 +141,7 @@ func (r *avroReader) content(t *avroType, data []byte) {
 		unscaled := inner.take(inner.long())
 		r.decimal(unscaled, int(inner.long()))
 	case avroUUID:
-		r.json = fmt.Appendf(r.json, `"%x-%x-%x-%x-%x"`, data[:4], data[4:6], data[6:8], data[8:10], data[10:])
+		r.json = append(appendUUID(append(r.json, '"'), data), '"')
 	case avroDuration:
 		word := binary.LittleEndian.Uint32
 		r.json = fmt.Appendf(r.json, `{"months":%d,"days":%d,"milliseconds":%d}`, word(data), word(data[4:]), word(data[8:]))

@@ -1,12 +1,8 @@
 package decode
 
 import (
-	"encoding/json"
-	"fmt"
-	"strings"
+	"slices"
 	"time"
-
-	"github.com/twmb/avro"
 )
 
 // avroKind is an Avro type together with its logical type, where that changes the JSON.
@@ -35,10 +31,14 @@ const (
 // avroType is a schema in the form that avroReader walks.
 type avroType struct {
 	kind avroKind
+	// name is the full name of a record, enum or fixed, and otherwise the kind's, such as "long".
+	name string
 	// parts are a record's fields, a union's branches, or the one type of an array's or map's items.
 	parts []*avroType
 	// names are, as JSON, an enum's symbols, or what precedes each field's value.
 	names []string
+	// tags are, for each branch of a union, the JSON that begins a record there to say which it is, or are empty.
+	tags []string
 	// fixed says that the bytes have this size, and no length before them.
 	fixed bool
 	size  int
@@ -73,137 +73,49 @@ var avroClocks = map[string]clock{
 var avroKinds = map[string]avroKind{
 	"null": avroNull, "boolean": avroBoolean, "int": avroInteger, "long": avroInteger, "float": avroFloat,
 	"double": avroDouble, "string": avroString, "bytes": avroBytes, "fixed": avroBytes, "record": avroRecord,
-	"error": avroRecord, "enum": avroEnum, "array": avroArray, "map": avroMap, "union": avroUnion,
+	"error": avroRecord, "enum": avroEnum, "array": avroArray, "map": avroMap,
 }
 
-// compileAvro compiles the last of the sources, each of which may use the names of those before it.
-func compileAvro(sources []source) (transcoder, error) {
-	var (
-		cache  avro.SchemaCache
-		schema *avro.Schema
-		err    error
-	)
-	for _, s := range sources {
-		// Registries hold names that the specification forbids, such as those with a hyphen.
-		if schema, err = cache.Parse(lenient(s.text), avro.WithLaxNames(nil)); err != nil {
-			return nil, err
+// typeLabel precedes a record's name. The specification allows no field such a name.
+const typeLabel = `"$type":`
+
+// tagBranches names the records of a union in which more than one branch becomes a JSON object.
+func (t *avroType) tagBranches() {
+	objects := 0
+	for _, branch := range t.parts {
+		if branch.kind == avroRecord || branch.kind == avroMap || branch.kind == avroDuration {
+			objects++
 		}
 	}
-	root, err := avroNames{}.compile(schema.Root(), "")
-	if err != nil {
-		return nil, err
+	t.tags = make([]string, len(t.parts))
+	for i, branch := range t.parts {
+		if objects > 1 && branch.kind == avroRecord && !slices.Contains(branch.names, typeLabel) {
+			t.tags[i] = typeLabel + quoted(branch.name) + ","
+		}
 	}
-	return root.transcode, nil
 }
 
-// scaleProperty stands in for the decimal logical type, whose precision the parser would check.
-const scaleProperty = "pushka.decimal.scale"
+func (t *avroType) isNamed() bool { return t.kind == avroRecord || t.kind == avroEnum || t.fixed }
 
-// lenient hides from the parser what reading does not need, and Java lets pass where the parser does not: defaults of
-// the wrong type, aliases that clash, and a decimal's precision. Kafka Connect writes 64 beside a scale of 127.
-func lenient(text string) string {
-	var schema any
-	if json.Unmarshal([]byte(text), &schema) != nil {
-		return text
-	}
-	var strip func(node any)
-	strip = func(node any) {
-		switch node := node.(type) {
-		case map[string]any:
-			delete(node, "default")
-			delete(node, "aliases")
-			if node["logicalType"] == "decimal" {
-				delete(node, "logicalType")
-				if node[scaleProperty] = node["scale"]; node["scale"] == nil {
-					node[scaleProperty] = 0
-				}
-			}
-			for _, child := range node {
-				strip(child)
-			}
-		case []any:
-			for _, child := range node {
-				strip(child)
-			}
-		}
-	}
-	strip(schema)
-	stripped, _ := json.Marshal(schema) // what was just parsed can be written
-	return string(stripped)
-}
-
-// avroNames holds the named types met so far, by full name.
-type avroNames map[string]*avroType
-
-func (names avroNames) compile(node *avro.SchemaNode, namespace string) (*avroType, error) {
-	kind, ok := avroKinds[node.Type]
-	if !ok {
-		return names.find(node.Type, namespace)
-	}
-	t := &avroType{kind: kind, fixed: node.Type == "fixed", size: node.Size}
-	if kind == avroRecord || kind == avroEnum || t.fixed {
-		full := node.Name
-		if !strings.Contains(full, ".") {
-			full = node.Namespace + "." + full
-		}
-		names[strings.TrimPrefix(full, ".")] = t
-		namespace = full[:strings.LastIndex(full, ".")]
-	}
-	t.applyLogicalType(node)
-	for _, part := range t.describe(node) {
-		compiled, err := names.compile(part, namespace)
-		if err != nil {
-			return nil, err
-		}
-		t.parts = append(t.parts, compiled)
-	}
-	return t, nil
-}
-
-func (names avroNames) find(name, namespace string) (*avroType, error) {
-	if t := names[namespace+"."+name]; t != nil && !strings.Contains(name, ".") {
-		return t, nil
-	}
-	if t := names[strings.TrimPrefix(name, ".")]; t != nil {
-		return t, nil
-	}
-	return nil, fmt.Errorf("type %q is not defined", name)
-}
-
-// describe fills in the type's names, and returns the schemas of its parts.
-func (t *avroType) describe(node *avro.SchemaNode) (parts []*avro.SchemaNode) {
-	switch t.kind {
-	case avroRecord:
-		for i := range node.Fields {
-			t.names = append(t.names, quoted(node.Fields[i].Name)+":")
-			parts = append(parts, &node.Fields[i].Type)
-		}
-	case avroEnum:
-		for _, symbol := range node.Symbols {
-			t.names = append(t.names, quoted(symbol))
-		}
-	case avroUnion:
-		for i := range node.Branches {
-			parts = append(parts, &node.Branches[i])
-		}
-	case avroArray:
-		parts = append(parts, node.Items)
-	case avroMap:
-		parts = append(parts, node.Values)
-	}
-	return parts
+// readsLike reports whether two types give the same JSON. It takes named parts to be the same if their names are.
+func (t *avroType) readsLike(other *avroType) bool {
+	return t.kind == other.kind && t.name == other.name && t.size == other.size && t.scale == other.scale && t.clock == other.clock &&
+		slices.Equal(t.names, other.names) &&
+		slices.EqualFunc(t.parts, other.parts, func(a, b *avroType) bool { return a.isNamed() && a.name == b.name || a.readsLike(b) })
 }
 
 // applyLogicalType ignores one that is unknown or on the wrong type, as the specification asks.
-func (t *avroType) applyLogicalType(node *avro.SchemaNode) {
-	clock, isTime := avroClocks[node.Type+" "+node.LogicalType]
-	scale, isDecimal := node.Props[scaleProperty].(int64)
-	switch logical := node.LogicalType; {
+func (t *avroType) applyLogicalType(base string, node map[string]any) {
+	logical, _ := node["logicalType"].(string)
+	clock, isTime := avroClocks[base+" "+logical]
+	scale, hasScale := wholeNumber(node["scale"])
+	switch {
 	case isTime:
 		t.kind, t.clock = avroTime, clock
-	case isDecimal && t.kind == avroBytes:
-		t.kind, t.scale = avroDecimal, int(scale)
-	case logical == "big-decimal" && node.Type == "bytes":
+	// The precision is not checked, because Kafka Connect writes 64 beside a scale of 127.
+	case logical == "decimal" && t.kind == avroBytes && (hasScale || node["scale"] == nil):
+		t.kind, t.scale = avroDecimal, scale
+	case logical == "big-decimal" && base == "bytes":
 		t.kind = avroBigDecimal
 	case logical == "uuid" && t.fixed && t.size == 16:
 		t.kind = avroUUID

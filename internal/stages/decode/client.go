@@ -14,51 +14,27 @@ import (
 
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/config/tlsfiles"
+	"github.com/pushka-sidecar/pushka/internal/oauth"
 )
 
 const (
 	requestTimeout = 10 * time.Second
 	maxAnswer      = 8 << 20
-	maxReferences  = 500
-	formatJSON     = "JSON"
 )
 
-// The registry's error codes for a subject, a version and a schema that it does not have.
-const (
-	codeNoSubject = 40401
-	codeNoVersion = 40402
-	codeNoSchema  = 40403
-)
-
-// These are about one schema. Every other error of a client is an outage.
 var (
-	errNotFound = errors.New("the registry does not have it")
-	errTooLarge = fmt.Errorf("it has more than %d references", maxReferences)
+	// errForeign is about an answer that no registry gives to a path that it serves.
+	errForeign   = errors.New("not a schema registry's answer; check decode.registry.url")
+	errForbidden = errors.New("status 403")
 )
 
-// source is the text of a schema, and the name by which others refer to it.
-type source struct{ name, text string }
-
-// client speaks the REST API of Confluent's schema registry.
+// client makes requests to a registry, with its credentials.
 type client struct {
-	cfg  config.Registry
-	http *http.Client
+	cfg    config.Registry
+	http   *http.Client
+	tokens *oauth.Cache // nil without oidc
 	// name is the URL without credentials.
 	name string
-}
-
-// answer is the union of a registry's answers.
-type answer struct {
-	Schema     string      `json:"schema"`
-	Type       string      `json:"schemaType"`
-	References []reference `json:"references"`
-	ErrorCode  int         `json:"error_code"`
-}
-
-type reference struct {
-	Name    string `json:"name"`
-	Subject string `json:"subject"`
-	Version int    `json:"version"`
 }
 
 func newClient(cfg config.Registry) (*client, error) {
@@ -74,88 +50,123 @@ func newClient(cfg config.Registry) (*client, error) {
 		}
 	}
 	u.User = nil
-	return &client{cfg: cfg, name: u.String(), http: &http.Client{Transport: transport, Timeout: requestTimeout}}, nil
-}
-
-// schema returns a schema's format and sources: each one follows those that it refers to, so it is the last.
-func (c *client) schema(ctx context.Context, id int32) (string, []source, error) {
-	root, err := c.get(ctx, fmt.Sprintf("/schemas/ids/%d", id), codeNoSchema)
-	if err != nil {
-		return "", nil, err
-	}
-	var (
-		sources []source
-		seen    = map[string]bool{}
-		follow  func(name string, a *answer) error
-	)
-	follow = func(name string, a *answer) error {
-		for _, ref := range a.References {
-			if seen[ref.Name] {
-				continue
-			}
-			if seen[ref.Name] = true; len(seen) > maxReferences {
-				return errTooLarge
-			}
-			path := fmt.Sprintf("/subjects/%s/versions/%d?deleted=true", url.PathEscape(ref.Subject), ref.Version)
-			referred, err := c.get(ctx, path, codeNoSubject, codeNoVersion, codeNoSchema)
-			if err != nil {
-				return fmt.Errorf("its reference %.200q: %w", ref.Name, err)
-			}
-			if err := follow(ref.Name, referred); err != nil {
-				return err
-			}
+	c := &client{cfg: cfg, name: u.String(), http: &http.Client{Transport: transport, Timeout: requestTimeout}}
+	if cfg.OIDC != nil {
+		grant, err := oauth.NewGrant(cfg.OIDC, "decode.registry.oidc")
+		if err != nil {
+			return nil, err
 		}
-		sources = append(sources, source{name, a.Schema})
-		return nil
+		c.tokens = oauth.NewCache(grant)
 	}
-	// JSON describes itself.
-	if root.Type != formatJSON {
-		err = follow(fmt.Sprintf("schema-%d", id), root)
-	}
-	return root.Type, sources, err
+	return c, nil
 }
 
-// get takes only a 404 with one of the given codes for errNotFound: a wrong URL answers 404 too.
-func (c *client) get(ctx context.Context, path string, missing ...int) (*answer, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimRight(c.cfg.URL, "/")+path, nil)
-	if err != nil {
-		return nil, withoutURL(err)
+// answer is a registry's answer to a GET.
+type answer struct {
+	status int
+	header http.Header
+	body   []byte
+}
+
+// get returns an answer of status 200. It returns errNotFound only if the registry says so in its own words,
+// because a wrong URL answers 404 too.
+func (c *client) get(ctx context.Context, base, path string) (answer, error) {
+	a, token, err := c.send(ctx, base+path, "")
+	if err == nil && a.status == http.StatusUnauthorized && c.tokens != nil {
+		// A token may be revoked before it expires.
+		a, _, err = c.send(ctx, base+path, token)
 	}
-	req.Header.Set("Accept", "application/vnd.schemaregistry.v1+json, application/json")
-	if err := c.authorize(req); err != nil {
-		return nil, err
+	switch {
+	case err != nil, a.status == http.StatusOK:
+		return a, err
+	case a.status == http.StatusNotFound && saysNotFound(a.body):
+		return a, errNotFound
+	case a.status == http.StatusUnauthorized:
+		return a, fmt.Errorf("GET %s: status %d; check decode.registry.%s", path, a.status, c.credentials())
+	case a.status == http.StatusForbidden:
+		return a, fmt.Errorf("GET %s: %w; check the right to read schemas, and decode.registry.%s", path, errForbidden, c.credentials())
+	case a.status < http.StatusInternalServerError && a.status != http.StatusTooManyRequests && a.status != http.StatusRequestTimeout:
+		return a, foreign(path, a.status)
+	}
+	return a, fmt.Errorf("GET %s: status %d", path, a.status)
+}
+
+func (c *client) getJSON(ctx context.Context, base, path string, into any) error {
+	a, err := c.get(ctx, base, path)
+	if err == nil && json.Unmarshal(a.body, into) != nil {
+		return foreign(path, a.status)
+	}
+	return err
+}
+
+func foreign(path string, status int) error {
+	return fmt.Errorf("GET %s: status %d, but %w", path, status, errForeign)
+}
+
+func saysNotFound(body []byte) bool {
+	// Confluent's codes are for a subject, a version and a schema. Apicurio gives the name of an exception.
+	const noSubject, noVersion, noSchema = 40401, 40402, 40403
+	var problem struct {
+		Code int    `json:"error_code"`
+		Name string `json:"name"`
+	}
+	_ = json.Unmarshal(body, &problem) // any other body says nothing
+	thing, isException := strings.CutSuffix(problem.Name, "NotFoundException")
+	return slices.Contains([]int{noSubject, noVersion, noSchema}, problem.Code) || isException && thing != ""
+}
+
+// send makes one request, and returns the token that it used. It does not use the refused one.
+func (c *client) send(ctx context.Context, address, refused string) (a answer, token string, err error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return a, "", withoutURL(err)
+	}
+	// Apicurio serves a schema in its own media type.
+	req.Header.Set("Accept", "application/vnd.schemaregistry.v1+json, application/json, */*;q=0.1")
+	if token, err = c.authorize(req, refused); err != nil {
+		return a, "", err
 	}
 	resp, err := c.http.Do(req)
 	if err != nil {
-		return nil, withoutURL(err)
+		return a, "", withoutURL(err)
 	}
 	defer resp.Body.Close()
-	var a answer
-	err = json.NewDecoder(io.LimitReader(resp.Body, maxAnswer)).Decode(&a)
-	switch status := resp.StatusCode; {
-	case status == http.StatusOK && err == nil && a.Schema != "":
-		return &a, nil
-	case status == http.StatusNotFound && slices.Contains(missing, a.ErrorCode):
-		return nil, errNotFound
-	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		return nil, fmt.Errorf("GET %s: status %d; check decode.registry.username and password, and their right to read schemas", path, status)
-	case status < http.StatusInternalServerError && status != http.StatusTooManyRequests:
-		return nil, fmt.Errorf("GET %s: status %d, but not a schema registry's answer; check decode.registry.url", path, status)
-	}
-	return nil, fmt.Errorf("GET %s: status %d", path, resp.StatusCode)
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer))
+	return answer{resp.StatusCode, resp.Header, body}, token, err
 }
 
-func (c *client) authorize(req *http.Request) error {
-	if !c.cfg.Username.IsSet() {
-		return nil
+func (c *client) authorize(req *http.Request, refused string) (token string, err error) {
+	switch {
+	case c.tokens != nil:
+		token, err = c.tokens.Token(req.Context(), refused)
+		for extension, value := range c.cfg.OIDC.Extensions {
+			req.Header.Set(config.RegistryExtensionHeaders[extension], value)
+		}
+	case c.cfg.Token.IsSet():
+		token, err = c.cfg.Token.Require("decode.registry.token")
+	case c.cfg.Username.IsSet():
+		username, usernameErr := c.cfg.Username.Read()
+		password, passwordErr := c.cfg.Password.Read()
+		req.SetBasicAuth(username, password)
+		return "", errors.Join(usernameErr, passwordErr)
+	default:
+		return "", nil
 	}
-	username, err := c.cfg.Username.Read()
-	if err != nil {
-		return err
+	req.Header.Set("Authorization", "Bearer "+token)
+	return token, err
+}
+
+// credentials names the settings to look at when the registry refuses a request.
+func (c *client) credentials() string {
+	switch {
+	case c.tokens != nil:
+		return "oidc's scope, audience and extensions"
+	case c.cfg.Token.IsSet():
+		return "token"
+	case c.cfg.Username.IsSet():
+		return "username and password"
 	}
-	password, err := c.cfg.Password.Read()
-	req.SetBasicAuth(username, password)
-	return err
+	return "username and password, token or oidc"
 }
 
 // withoutURL keeps the credentials that a URL may hold out of an error.

@@ -13,6 +13,8 @@ import (
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/descriptorpb"
+
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 // pythonVariable names a Python interpreter that has testdata/requirements.txt installed.
@@ -28,7 +30,10 @@ func TestConfluentSerializers(t *testing.T) {
 	command.Stderr = t.Output()
 	printed, err := command.Output()
 	must(t, err)
-	var records map[string][]byte
+	var records map[string]struct {
+		Value   []byte
+		Headers []record.Header
+	}
 	must(t, json.Unmarshal(printed, &records))
 
 	for name, want := range map[string]string{
@@ -44,11 +49,16 @@ func TestConfluentSerializers(t *testing.T) {
 			"cash":{"currency_code":"EUR","units":5,"nanos":0},"state":"PAID"}`,
 		"protobuf nested": `{"sku":"s","change":0}`,
 		"protobuf v2":     `{"order_id":0,"sequence":0,"lines":[],"counts":{},"card":"4242","state":"NEW","gift":true}`,
+		"avro union":      `{"$type":"shop.Closed","id":1}`,
+		"avro header":     `{"$type":"shop.Opened","id":0}`,
+		"protobuf header": `{"sku":"s","change":0}`,
+		"json header":     `{"id":2}`,
+		"json nan":        `{"ratio":"NaN"}`,
 		"json v1":         `{"id":9007199254740993}`,
 		"json v2":         `{"id":1,"customer":{"name":"Zoë"}}`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			got, err := f.decode(t.Context(), records[name])
+			got, err := f.decode(t.Context(), records[name].Value, records[name].Headers...)
 			must(t, err)
 			if got, want := canonical(t, string(got)), canonical(t, want); got != want {
 				t.Errorf("got  %s\nwant %s", got, want)

@@ -1,5 +1,5 @@
 // Package decode turns a record's key or value into JSON: from text, from JSON, or from Avro, Protobuf
-// and JSON Schema in the wire format of Confluent's schema registry.
+// and JSON Schema as the serializers of Confluent's and Apicurio's schema registries write them.
 package decode
 
 import (
@@ -8,27 +8,51 @@ import (
 
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/rawjson"
+	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
-// Func decodes bytes that are not null. The result may share their memory. An error means that they
-// can never be decoded, unless ctx has ended.
-type Func func(ctx context.Context, data []byte) ([]byte, error)
+// Part is the key or the value of a record.
+type Part uint8
 
-// For returns the decoder of a format, or nil where bytes stay as they are. Only schema_registry
+// The parts of a record.
+const (
+	Key Part = iota
+	Value
+)
+
+func (p Part) of(r *record.Record) []byte {
+	if p == Key {
+		return r.Key
+	}
+	return r.Value
+}
+
+// Func decodes a part that is not null. The JSON may share the record's memory, and the schema is nil unless
+// a registry gave one. An error means that the part can never be decoded, unless ctx has ended.
+type Func func(ctx context.Context, r *record.Record) (json []byte, schema *record.Schema, err error)
+
+// For returns the decoder of a part in a format, or nil where bytes stay as they are. Only schema_registry
 // needs the registry.
-func For(format string, registry *Registry) Func {
+func For(format string, part Part, registry *Registry) Func {
 	switch format {
 	case config.DecodeString:
-		return decodeString
+		return withoutSchema(part, decodeString)
 	case config.DecodeJSON:
-		return func(_ context.Context, data []byte) ([]byte, error) { return data, checkJSON(data) }
+		return withoutSchema(part, decodeJSON)
 	case config.DecodeRegistry:
-		return registry.decoder()
+		return (&registryDecoder{registry: registry, part: part}).decode
 	}
 	return nil
 }
 
-func decodeString(_ context.Context, data []byte) ([]byte, error) {
+func withoutSchema(part Part, decode func([]byte) ([]byte, error)) Func {
+	return func(_ context.Context, r *record.Record) ([]byte, *record.Schema, error) {
+		json, err := decode(part.of(r))
+		return json, nil, err
+	}
+}
+
+func decodeString(data []byte) ([]byte, error) {
 	if !utf8.Valid(data) {
 		return nil, rawjson.ErrNotUTF8
 	}

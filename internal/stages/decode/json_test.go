@@ -7,8 +7,6 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
-
-	"github.com/pushka-sidecar/pushka/internal/config"
 )
 
 func must(t testing.TB, err error) {
@@ -28,6 +26,12 @@ func expect(t *testing.T, got []byte, err error, want string) {
 	} else if err != nil || string(got) != want {
 		t.Errorf("got %.400s and error %v\nwant %.400s", got, err, want)
 	}
+}
+
+// json runs a transcoder on data as it follows Confluent's prefix.
+func (transcode transcoder) json(data []byte) ([]byte, error) {
+	json, _, err := transcode(payload{data: data})
+	return json, err
 }
 
 // wellFormed is what must hold for every decoder's output.
@@ -50,18 +54,47 @@ func TestJSONPassesThroughOnlyIfValid(t *testing.T) {
 		"\x00\x00\x00\x00\x01{}":     "error: schema_registry",
 		strings.Repeat("[", 1<<24):   "error: nested more than 200",
 	} {
-		got, err := For(config.DecodeJSON, nil)(t.Context(), []byte(data))
+		got, err := decodeJSON([]byte(data))
 		expect(t, got, err, want)
 	}
 }
 
+func TestJSONThatCommonWritersProduceIsMadeStandard(t *testing.T) {
+	for name, c := range map[string]struct{ data, want string }{
+		"a byte-order mark, from .NET":   {"\ufeff{\"a\":\"é\"}", `{"a":"é"}`},
+		"UTF-16, from PowerShell":        {"\xff\xfe[\x00\"\x00\xe9\x00\"\x00]\x00", `["é"]`},
+		"UTF-16, from Java":              {"\xfe\xff\x00[\x001\x00]", `[1]`},
+		"the unused end of a buffer":     {"{\"a\":1}\x00\x00\x00", `{"a":1}`},
+		"Python's NaN and infinities":    {`{"a": NaN, "b": [Infinity, -Infinity]}`, `{"a": "NaN", "b": ["Infinity", "-Infinity"]}`},
+		"those words within strings":     {`{"NaN": "a \" NaN \\", "b": NaN}`, `{"NaN": "a \" NaN \\", "b": "NaN"}`},
+		"a mark, a NaN and zeros":        {"\ufeffNaN\x00", `"NaN"`},
+		"half an emoji, from JavaScript": {`"\ud83d"`, `"\ud83d"`},
+		"a repeated name":                {`{"a":1,"a":2}`, `{"a":1,"a":2}`},
+		"a number that no float holds":   {`1e999`, `1e999`},
+
+		"a word that begins with NaN": {`[NaNa]`, "error: not JSON"},
+		"a second value after zeros":  {"{}\x00{}", "error: not JSON"},
+		"only a mark":                 {"\ufeff", "error: not JSON"},
+		"Latin-1 after a mark":        {"\ufeff\"\xe9\"", "error: not UTF-8"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got, err := decodeJSON([]byte(c.data))
+			expect(t, got, err, c.want)
+		})
+	}
+}
+
 func FuzzJSONAgreesWithTheStandardLibrary(f *testing.F) {
-	for _, seed := range []string{`{"a":[1,-2.5e3,"\u00e9\n",null,true]}`, `-`, `01`, `1.`, `"\x"`, "\"\t\"", `[1,]`, `{"a"}`, "\ufeff1"} {
+	for _, seed := range []string{`{"a":[1,-2.5e3,"\u00e9\n",null,true]}`, `-`, `01`, `1.`, `"\x"`, "\"\t\"", `[1,]`, `{"a"}`, "\ufeff1", `[NaN,"NaN",-Infinity]`} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if err := checkJSON(data); !errors.Is(err, errTooDeep) && (err == nil) != (json.Valid(data) && utf8.Valid(data)) {
-			t.Fatalf("%q: %v", data, err)
+		switch out, err := decodeJSON(data); {
+		case errors.Is(err, errTooDeep):
+		case json.Valid(data) && utf8.Valid(data):
+			expect(t, out, err, string(data))
+		case err == nil:
+			wellFormed(t, out)
 		}
 	})
 }
@@ -71,7 +104,7 @@ func FuzzStringsComeBackUnchanged(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		out, err := For(config.DecodeString, nil)(t.Context(), data)
+		out, err := decodeString(data)
 		if (err == nil) != utf8.Valid(data) {
 			t.Fatalf("%q: %v", data, err)
 		}

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/pushka-sidecar/pushka/internal/rawjson"
 )
 
@@ -106,6 +108,14 @@ func (o *output) text(text []byte) {
 	o.json = rawjson.AppendString(o.json, text)
 }
 
+// looseText writes U+FFFD in place of bytes that are not UTF-8, as Java does.
+func (o *output) looseText(text []byte) {
+	if !utf8.Valid(text) {
+		text, _ = unicode.UTF8.NewDecoder().Bytes(text) // it replaces what it cannot read, so it does not fail
+	}
+	o.json = rawjson.AppendString(o.json, text)
+}
+
 func (o *output) bytes(data []byte) {
 	o.json = append(base64.StdEncoding.AppendEncode(append(o.json, '"'), data), '"')
 }
@@ -180,6 +190,10 @@ func appendInteger(out, twosComplement []byte) []byte {
 		n = n<<8 | int64(b)
 	}
 	return strconv.AppendInt(out, n, 10)
+}
+
+func appendUUID(out, id []byte) []byte {
+	return fmt.Appendf(out, "%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
 }
 
 // quoted is a name from a schema as a JSON string.

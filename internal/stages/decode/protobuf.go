@@ -3,58 +3,24 @@ package decode
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"math"
 	"strconv"
-	"strings"
 
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/reflect/protoregistry"
 )
 
 // transcode writes Protobuf straight out as JSON. The library's own way builds a dynamic message first,
 // which no limit on output would bound, and turns 64-bit integers into strings that rules cannot compare.
-func (s *protoSchema) transcode(data []byte) ([]byte, error) {
-	message, data, err := s.choose(data)
+func (s *protoSchema) transcode(p payload) (json []byte, name string, err error) {
+	message, data, err := s.choose(p)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	r := protoReader{schema: s, output: newOutput(len(data))}
-	r.message(message, data, 0)
-	return r.finish()
-}
-
-var errIndexes = errors.New("its message indexes name no message of the schema")
-
-// choose reads the path of indexes that says which of the file's messages follows. An empty path means the first.
-func (s *protoSchema) choose(data []byte) (*protoMessage, []byte, error) {
-	count, size := binary.Varint(data)
-	if size <= 0 || count < 0 {
-		return nil, nil, errIndexes
-	}
-	data = data[size:]
-	var chosen protoreflect.MessageDescriptor
-	choices := s.file.Messages()
-	for range max(count, 1) {
-		var index int64
-		if count > 0 {
-			if index, size = binary.Varint(data); size <= 0 {
-				return nil, nil, errIndexes
-			}
-			data = data[size:]
-		}
-		if index < 0 || index >= int64(choices.Len()) || choices.Get(int(index)).IsMapEntry() {
-			return nil, nil, errIndexes
-		}
-		chosen = choices.Get(int(index))
-		choices = chosen.Messages()
-	}
-	return s.messages[chosen.FullName()], data, nil
+	r.message(s.compiled[message], data, 0)
+	json, err = r.finish()
+	return json, string(message.FullName()), err
 }
 
 type protoReader struct {
@@ -68,10 +34,6 @@ func (r *protoReader) message(m *protoMessage, data []byte, depth int) {
 	if !r.ok(depth) {
 		return
 	}
-	if m.form == protoStandard {
-		r.standard(m, data, depth)
-		return
-	}
 	base := len(r.spans)
 	w := r.scan(m, data)
 	switch m.form {
@@ -79,11 +41,16 @@ func (r *protoReader) message(m *protoMessage, data []byte, depth int) {
 		r.mapKey(&m.fields[0], w.next(0), depth)
 		r.single(&m.fields[1], w.next(1), depth)
 	case protoWrapper:
-		r.single(&m.fields[0], w.next(0), depth)
+		r.field(&m.fields[0], w.next(0), depth)
+	case protoValue:
+		r.anyValue(m, w, depth)
+	case protoTimestamp, protoDuration:
+		r.time(m, w, depth)
+	case protoFieldMask:
+		r.fieldMask(w)
 	case protoDecimal:
-		unscaled, _, scale := w.next(0).last(), w.next(1), w.next(2).last()
-		n, _ := protowire.ConsumeVarint(scale)
-		r.decimal(unscaled, int(int32(n)))
+		unscaled, _, scale := w.next(0).last(), w.next(1), w.next(2).varint()
+		r.decimal(unscaled, int(int32(scale)))
 	case protoAny:
 		r.any(w.next(0).last(), w.next(1).last(), depth+1)
 	default:
@@ -101,21 +68,25 @@ func (r *protoReader) object(m *protoMessage, w wire, depth int) {
 			continue
 		}
 		r.raw(f.label)
-		switch {
-		case f.IsMap():
-			r.char('{')
-			r.repeated(f, values, depth+1)
-			r.end('}')
-		case f.IsList():
-			r.char('[')
-			r.repeated(f, values, depth+1)
-			r.end(']')
-		default:
-			r.single(f, values, depth)
-		}
+		r.field(f, values, depth)
 		r.char(',')
 	}
 	r.end('}')
+}
+
+func (r *protoReader) field(f *protoField, values wire, depth int) {
+	switch {
+	case f.IsMap():
+		r.char('{')
+		r.repeated(f, values, depth+1)
+		r.end('}')
+	case f.IsList():
+		r.char('[')
+		r.repeated(f, values, depth+1)
+		r.end(']')
+	default:
+		r.single(f, values, depth)
+	}
 }
 
 func (r *protoReader) repeated(f *protoField, values wire, depth int) {
@@ -170,6 +141,8 @@ func (r *protoReader) value(f *protoField, data []byte, depth int) {
 	switch kind := f.Kind(); {
 	case f.message != nil:
 		r.message(f.message, data, depth)
+	case kind == protoreflect.StringKind && f.loose:
+		r.looseText(data)
 	case kind == protoreflect.StringKind:
 		r.text(data)
 	case kind == protoreflect.BytesKind:
@@ -203,20 +176,13 @@ func (r *protoReader) number(f *protoField, n uint64) {
 	case protoreflect.DoubleKind:
 		r.float(math.Float64frombits(n), 64)
 	case protoreflect.EnumKind:
-		r.enum(f.Enum(), protoreflect.EnumNumber(int32(n)))
+		if symbol, ok := f.symbols[protoreflect.EnumNumber(int32(n))]; ok {
+			r.raw(symbol)
+		} else {
+			r.int(int64(int32(n)))
+		}
 	default:
 		r.json = strconv.AppendUint(r.json, n, 10)
-	}
-}
-
-func (r *protoReader) enum(enum protoreflect.EnumDescriptor, n protoreflect.EnumNumber) {
-	switch value := enum.Values().ByNumber(n); {
-	case enum.FullName() == "google.protobuf.NullValue":
-		r.raw("null")
-	case value == nil:
-		r.int(int64(n))
-	default:
-		r.text([]byte(value.Name()))
 	}
 }
 
@@ -225,7 +191,7 @@ func (r *protoReader) any(url, data []byte, depth int) {
 	r.raw(`{"@type":`)
 	r.text(url)
 	name := string(url[bytes.LastIndexByte(url, '/')+1:])
-	switch m := r.schema.messages[protoreflect.FullName(name)]; {
+	switch m := r.schema.named[protoreflect.FullName(name)]; {
 	case m == nil || m.form == protoMapEntry:
 		r.raw(`,"value":`)
 		r.bytes(data)
@@ -241,25 +207,4 @@ func (r *protoReader) any(url, data []byte, depth int) {
 		r.json[start], r.json = ',', r.json[:len(r.json)-1]
 	}
 	r.end('}')
-}
-
-func (r *protoReader) standard(m *protoMessage, data []byte, depth int) {
-	known, err := protoregistry.GlobalTypes.FindMessageByName(m.desc.FullName())
-	if err != nil {
-		r.fail(err)
-		return
-	}
-	value := known.New().Interface()
-	if err = (proto.UnmarshalOptions{RecursionLimit: maxDepth - depth + 1}).Unmarshal(data, value); err == nil {
-		data, err = protojson.Marshal(value)
-	}
-	if err == nil {
-		// The library varies its white space on purpose.
-		out := bytes.NewBuffer(r.json)
-		err = json.Compact(out, data)
-		r.json = out.Bytes()
-	}
-	if err != nil {
-		r.fail(fmt.Errorf("it has a bad %s: %s", m.desc.Name(), strings.TrimLeft(strings.TrimPrefix(err.Error(), "proto:"), " \u00a0")))
-	}
 }

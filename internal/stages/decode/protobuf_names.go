@@ -10,16 +10,13 @@ type protoNames map[protoreflect.FullName]bool
 
 // qualifyHiddenTypes writes out the full name of each field's type that something else hides, as in
 // "Address Address = 1". Compilers look for types alone, but protodesc stops at the first thing with the name.
-func qualifyHiddenTypes(file *descriptorpb.FileDescriptorProto, imports *protoFiles) {
+func qualifyHiddenTypes(file *descriptorpb.FileDescriptorProto, imports *protoImports) {
 	names := protoNames{}
 	scopes := map[*descriptorpb.FieldDescriptorProto]protoreflect.FullName{}
 	var declare func(protoreflect.FullName, []*descriptorpb.DescriptorProto, []*descriptorpb.EnumDescriptorProto)
 	declare = func(scope protoreflect.FullName, messages []*descriptorpb.DescriptorProto, enums []*descriptorpb.EnumDescriptorProto) {
 		for _, enum := range enums {
 			names[within(scope, enum.GetName())] = true
-			for _, value := range enum.GetValue() {
-				names[within(scope, value.GetName())] = false
-			}
 		}
 		for _, m := range messages {
 			inner := within(scope, m.GetName())
@@ -42,7 +39,7 @@ func qualifyHiddenTypes(file *descriptorpb.FileDescriptorProto, imports *protoFi
 }
 
 // hidden finds the type that a name means in a scope, if something nearer has that name too.
-func (names protoNames) hidden(name string, scope protoreflect.FullName, imports *protoFiles) (protoreflect.FullName, bool) {
+func (names protoNames) hidden(name string, scope protoreflect.FullName, imports *protoImports) (protoreflect.FullName, bool) {
 	for hidden := false; ; scope = scope.Parent() {
 		full := within(scope, name)
 		isType, declared := names[full]

@@ -2,51 +2,21 @@ package decode
 
 import (
 	"cmp"
-	"encoding/base64"
 	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/bufbuild/protocompile/options"
-	"github.com/bufbuild/protocompile/parser"
-	"github.com/bufbuild/protocompile/reporter"
-	_ "github.com/confluentinc/confluent-kafka-go/v2/schemaregistry/confluent/type" // registers confluent/type/*.proto
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
-	"google.golang.org/protobuf/types/descriptorpb"
-
-	// A registry lets schemas import these without a reference.
-	_ "google.golang.org/genproto/googleapis/type/calendarperiod"
-	_ "google.golang.org/genproto/googleapis/type/color"
-	_ "google.golang.org/genproto/googleapis/type/date"
-	_ "google.golang.org/genproto/googleapis/type/datetime"
-	_ "google.golang.org/genproto/googleapis/type/dayofweek"
-	_ "google.golang.org/genproto/googleapis/type/decimal"
-	_ "google.golang.org/genproto/googleapis/type/expr"
-	_ "google.golang.org/genproto/googleapis/type/fraction"
-	_ "google.golang.org/genproto/googleapis/type/interval"
-	_ "google.golang.org/genproto/googleapis/type/latlng"
-	_ "google.golang.org/genproto/googleapis/type/money"
-	_ "google.golang.org/genproto/googleapis/type/month"
-	_ "google.golang.org/genproto/googleapis/type/phone_number"
-	_ "google.golang.org/genproto/googleapis/type/postaladdress"
-	_ "google.golang.org/genproto/googleapis/type/quaternion"
-	_ "google.golang.org/genproto/googleapis/type/timeofday"
-	_ "google.golang.org/protobuf/types/known/anypb"
-	_ "google.golang.org/protobuf/types/known/durationpb"
-	_ "google.golang.org/protobuf/types/known/emptypb"
-	_ "google.golang.org/protobuf/types/known/fieldmaskpb"
-	_ "google.golang.org/protobuf/types/known/structpb"
-	_ "google.golang.org/protobuf/types/known/timestamppb"
-	_ "google.golang.org/protobuf/types/known/wrapperspb"
 )
 
 // protoSchema is a .proto file with all that it refers to, in the form that protoReader walks.
 type protoSchema struct {
-	file     protoreflect.FileDescriptor
-	messages map[protoreflect.FullName]*protoMessage
+	// messages are those at the top of the file, among which a record chooses.
+	messages protoreflect.MessageDescriptors
+	compiled map[protoreflect.MessageDescriptor]*protoMessage
+	// named finds the message in an Any.
+	named map[protoreflect.FullName]*protoMessage
+	enums map[protoreflect.EnumDescriptor]protoSymbols
 }
 
 type protoMessage struct {
@@ -61,98 +31,40 @@ type protoField struct {
 	// label is the JSON that precedes the value.
 	label   string
 	message *protoMessage
+	symbols protoSymbols
+	// loose says that a string need not be UTF-8, as in proto2.
+	loose bool
 }
 
-// protoForm is the shape of a message's JSON.
-type protoForm uint8
-
-const (
-	protoObject protoForm = iota
-	protoMapEntry
-	protoWrapper
-	protoDecimal
-	protoAny
-	// protoStandard marks the well-known types that are left to the Protobuf library.
-	protoStandard
-)
+// protoSymbols are an enum's names, as JSON.
+type protoSymbols map[protoreflect.EnumNumber]string
 
 // compileProtobuf compiles the last of the sources, each of which may import those before it.
 func compileProtobuf(sources []source) (transcoder, error) {
-	s := &protoSchema{messages: map[protoreflect.FullName]*protoMessage{}}
-	var files protoFiles
+	s := &protoSchema{
+		compiled: map[protoreflect.MessageDescriptor]*protoMessage{},
+		named:    map[protoreflect.FullName]*protoMessage{},
+		enums:    map[protoreflect.EnumDescriptor]protoSymbols{},
+	}
+	var (
+		files = protoFiles{}
+		file  protoreflect.FileDescriptor
+		err   error
+	)
 	for _, src := range sources {
-		parsed, err := parseProto(src)
-		if err != nil {
+		if file, err = files.add(src); err != nil {
 			return nil, err
 		}
-		qualifyHiddenTypes(parsed, &files)
-		// An import that only defines options need not be there. A missing type is caught by add.
-		if s.file, err = (protodesc.FileOptions{AllowUnresolvable: true}).New(parsed, &files); err != nil {
-			return nil, err
-		}
-		if err := files.RegisterFile(s.file); err != nil {
-			return nil, err
-		}
-		if err := s.addAll(s.file.Messages()); err != nil {
+		if err := s.addAll(file.Messages()); err != nil {
 			return nil, err
 		}
 	}
-	return s.transcode, nil
-}
-
-// parseProto takes a schema as text, or as the base64 of a descriptor, which is how some clients register it.
-func parseProto(src source) (*descriptorpb.FileDescriptorProto, error) {
-	file := new(descriptorpb.FileDescriptorProto)
-	if serialized, err := base64.StdEncoding.DecodeString(src.text); err == nil {
-		err = proto.Unmarshal(serialized, file)
-		file.Name = &src.name
-		return file, err
+	// A file that only passes on one import stands for that file, as it does for Confluent's serializers.
+	for file.Messages().Len() == 0 && len(publicImports(file)) == 1 {
+		file = publicImports(file)[0]
 	}
-	handler := reporter.NewHandler(nil)
-	syntax, err := parser.Parse(src.name, strings.NewReader(src.text), handler)
-	if err != nil {
-		return nil, err
-	}
-	// Unvalidated, because registries print maps as entry messages with the map_entry option, which protoc refuses.
-	parsed, err := parser.ResultFromAST(syntax, false, handler)
-	if err != nil {
-		return nil, err
-	}
-	impliedLast(parsed.FileDescriptorProto().GetMessageType())
-	_, err = options.InterpretUnlinkedOptions(parsed)
-	return parsed.FileDescriptorProto(), err
-}
-
-// impliedLast moves the entry messages that map fields imply behind the others, because message indexes
-// count only those that the text declares. Until options are interpreted, only the implied have map_entry.
-func impliedLast(messages []*descriptorpb.DescriptorProto) {
-	var declared, implied []*descriptorpb.DescriptorProto
-	for _, m := range messages {
-		if m.GetOptions().GetMapEntry() {
-			implied = append(implied, m)
-		} else {
-			declared = append(declared, m)
-			impliedLast(m.GetNestedType())
-		}
-	}
-	copy(messages, append(declared, implied...))
-}
-
-// protoFiles resolves imports among a schema's references, and then among the files built in.
-type protoFiles struct{ protoregistry.Files }
-
-func (f *protoFiles) FindFileByPath(path string) (protoreflect.FileDescriptor, error) {
-	if file, err := f.Files.FindFileByPath(path); err == nil {
-		return file, nil
-	}
-	return protoregistry.GlobalFiles.FindFileByPath(path)
-}
-
-func (f *protoFiles) FindDescriptorByName(name protoreflect.FullName) (protoreflect.Descriptor, error) {
-	if desc, err := f.Files.FindDescriptorByName(name); err == nil {
-		return desc, nil
-	}
-	return protoregistry.GlobalFiles.FindDescriptorByName(name)
+	s.messages = file.Messages()
+	return s.transcode, s.addAll(s.messages)
 }
 
 func (s *protoSchema) addAll(descs protoreflect.MessageDescriptors) error {
@@ -168,22 +80,25 @@ func (s *protoSchema) addAll(descs protoreflect.MessageDescriptors) error {
 }
 
 func (s *protoSchema) add(desc protoreflect.MessageDescriptor) (*protoMessage, error) {
-	if m := s.messages[desc.FullName()]; m != nil {
+	if m := s.compiled[desc]; m != nil {
 		return m, nil
 	}
-	m := &protoMessage{desc: desc, form: formOf(desc)}
-	s.messages[desc.FullName()] = m
-	for i := range desc.Fields().Len() {
-		f := protoField{FieldDescriptor: desc.Fields().Get(i)}
-		f.label = quoted(string(f.Name())) + ":"
-		if !f.Kind().IsValid() || f.Message() != nil && f.Message().IsPlaceholder() {
-			return nil, fmt.Errorf("the type of field %s is in no file that the schema refers to", f.FullName())
+	m := &protoMessage{desc: desc, form: knownForms[desc.FullName()]}
+	s.compiled[desc], s.named[desc.FullName()] = m, m
+	if desc.IsMapEntry() && desc.Fields().Len() == 2 {
+		m.form = protoMapEntry
+	} else if m.form != protoObject {
+		// A schema may bring its own copy of a well-known type. The code for its form relies on the real one's fields.
+		known, err := protoregistry.GlobalTypes.FindMessageByName(desc.FullName())
+		if err != nil {
+			return nil, err
 		}
-		if f.Message() != nil {
-			var err error
-			if f.message, err = s.add(f.Message()); err != nil {
-				return nil, err
-			}
+		m.desc = known.Descriptor()
+	}
+	for i := range m.desc.Fields().Len() {
+		f, err := s.field(m.desc.Fields().Get(i))
+		if err != nil {
+			return nil, err
 		}
 		m.fields = append(m.fields, f)
 	}
@@ -191,27 +106,32 @@ func (s *protoSchema) add(desc protoreflect.MessageDescriptor) (*protoMessage, e
 	return m, nil
 }
 
-func formOf(desc protoreflect.MessageDescriptor) protoForm {
-	name, fields := desc.FullName(), desc.Fields().Len()
+func (s *protoSchema) field(desc protoreflect.FieldDescriptor) (f protoField, err error) {
+	f = protoField{FieldDescriptor: desc, label: quoted(string(desc.Name())) + ":"}
 	switch {
-	case desc.IsMapEntry() && fields == 2:
-		return protoMapEntry
-	case name == "confluent.type.Decimal" && fields == 3:
-		return protoDecimal
-	case name.Parent() != "google.protobuf":
-		return protoObject
+	case !f.Kind().IsValid() || f.Message() != nil && f.Message().IsPlaceholder():
+		err = fmt.Errorf("the type of field %s is in no file that the schema refers to", f.FullName())
+	case f.Message() != nil:
+		f.message, err = s.add(f.Message())
+	case f.Enum() != nil:
+		f.symbols = s.symbols(f.Enum())
+	default:
+		text, ok := desc.(interface{ EnforceUTF8() bool })
+		f.loose = ok && !text.EnforceUTF8()
 	}
-	switch name.Name() {
-	case "Timestamp", "Duration", "Struct", "Value", "ListValue", "FieldMask":
-		return protoStandard
-	case "Any":
-		if fields == 2 {
-			return protoAny
-		}
-	case "DoubleValue", "FloatValue", "Int64Value", "UInt64Value", "Int32Value", "UInt32Value", "BoolValue", "StringValue", "BytesValue":
-		if fields == 1 {
-			return protoWrapper
+	return f, err
+}
+
+func (s *protoSchema) symbols(enum protoreflect.EnumDescriptor) protoSymbols {
+	if enum.FullName() == "google.protobuf.NullValue" {
+		return protoSymbols{0: "null"}
+	}
+	if s.enums[enum] == nil {
+		s.enums[enum] = protoSymbols{}
+		for i := range enum.Values().Len() {
+			value := enum.Values().Get(i)
+			s.enums[enum][value.Number()] = quoted(symbolOf(value))
 		}
 	}
-	return protoObject
+	return s.enums[enum]
 }

@@ -19,7 +19,7 @@ import (
 // protoc compiles a file of testdata with a real compiler.
 func protoc(t testing.TB, name string) protoreflect.FileDescriptor {
 	builtIn := protocompile.ResolverFunc(func(path string) (protocompile.SearchResult, error) {
-		file, err := new(protoFiles).FindFileByPath(path)
+		file, err := new(protoImports).FindFileByPath(path)
 		if err != nil {
 			return protocompile.SearchResult{}, err
 		}
@@ -60,7 +60,7 @@ func TestProtobufSchemaTextWithReferencesAndBuiltInImports(t *testing.T) {
 	must(t, err)
 	data := protoOf(t, protoc(t, "order.proto"), `order_id: 9007199254740993 total {value: "\x04\xb5" scale: 2}
 		placed_at {seconds: 1} customer {name: "n"} cash {units: 5} state: 7`)
-	got, err := transcode(append([]byte{0}, data...))
+	got, err := transcode.json(append([]byte{0}, data...))
 	expect(t, got, err, `{"order_id":9007199254740993,"sequence":0,"total":"12.05","placed_at":"1970-01-01T00:00:01Z",`+
 		`"customer":{"name":"n","tags":[]},"lines":[],"counts":{},"cash":{"currency_code":"","units":5,"nanos":0},"state":7}`)
 }
@@ -97,7 +97,21 @@ func TestProtobufBecomesPlainJSONWithinLimits(t *testing.T) {
 		{"any of a known type", anyOf, "\x00" + nested(1, nested(1, "x/B")+nested(2, "\x08\x01")), `{"any":{"@type":"x/B","b":1}}`},
 		{"any of an empty type", anyOf, "\x00" + nested(1, nested(1, "x/E")), `{"any":{"@type":"x/E"}}`},
 		{"any of an unknown type", anyOf, "\x00" + nested(1, nested(1, "x/Z")+nested(2, "\x08\x01")), `{"any":{"@type":"x/Z","value":"CAE="}}`},
+		{"no indexes where there is one message, from KafkaJS", tree, nested(1, ""), `{"child":{}}`},
+		{"Apicurio's name in place of indexes", three, "\x03" + nested(1, "B"), `{"m":{}}`},
+		{"Apicurio's name and then indexes", three, "\x03" + nested(1, "A") + "\x00\x08\x01", `{"a":1}`},
+		{"two enums with the same symbol", proto3 + `enum X { UNKNOWN = 0; } enum Y { UNKNOWN = 0; Unknown = 1; ALSO = 1; } message A { X x = 1; Y y = 2; }`,
+			"\x00\x10\x01", `{"x":"UNKNOWN","y":"Unknown"}`},
+		{"an enum with a default and an alias", `syntax = "proto2"; enum X { option allow_alias = true; P = 1; Q = 1; }
+			message A { optional X x = 1 [default = Q]; }`, "\x00\x08\x01", `{"x":"P"}`},
+		{"Latin-1 in proto2", `syntax = "proto2"; message A { optional string s = 1; }`, "\x00" + nested(1, "caf\xe9"), "{\"s\":\"caf\uFFFD\"}"},
+		{"edition 2024", `edition = "2024"; option features.enforce_naming_style = STYLE_LEGACY; message A { int32 a = 1; int32 b = 2; }`, "\x00\x08\x00", `{"a":0}`},
+		{"a byte-order mark in the schema", "\ufeff" + three, "\x00", `{"a":0}`},
+		{"an extension", `syntax = "proto2"; message A { extensions 5 to 9; } extend A { optional int32 e = 5; }`, "\x00\x28\x01", `{}`},
 
+		{"Latin-1 in proto3", proto3 + `message A { string s = 1; }`, "\x00" + nested(1, "caf\xe9"), "error: not UTF-8"},
+		{"no indexes where there are several messages", three, "\x08\x01", "error: message indexes"},
+		{"a wrong index where there is one message", tree, "\x02\x02", "error: message indexes"},
 		{"no indexes", three, "", "error: message indexes"},
 		{"an index too high", three, "\x02\x04", "error: message indexes"},
 		{"endless indexes", three, "\xfe\xff\xff\xff\xff\xff\xff\xff\x7f", "error: message indexes"},
@@ -112,7 +126,7 @@ func TestProtobufBecomesPlainJSONWithinLimits(t *testing.T) {
 			var got []byte
 			transcode, err := compileProtobuf([]source{{"test", c.schema}})
 			if err == nil {
-				got, err = transcode([]byte(c.data))
+				got, err = transcode.json([]byte(c.data))
 			}
 			expect(t, got, err, c.want)
 		})
@@ -130,18 +144,22 @@ func FuzzProtobufAgreesWithTheLibrary(f *testing.F) {
 		wrapped {value: 3} took {seconds: 1 nanos: 5} extra {fields {key: "k" value {list_value {values {null_value: 0}}}}}`)
 	second, third := protoOf(f, file, `child {i64: 2} count: 0 doubles: 2`), protoOf(f, file, `other {i64: 2}`)
 	for _, seed := range [][]byte{first, slices.Concat(first, second), slices.Concat(first, third), slices.Concat(first, second, third)} {
-		_, err := transcode(append([]byte{0}, seed...))
+		_, err := transcode.json(append([]byte{0}, seed...))
 		must(f, err)
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		out, err := transcode(append([]byte{0}, data...))
+		out, err := transcode.json(append([]byte{0}, data...))
 		if err != nil {
 			return
 		}
 		wellFormed(t, out)
 		want, got := dynamicpb.NewMessage(file.Messages().Get(0)), dynamicpb.NewMessage(file.Messages().Get(0))
 		if (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, want) != nil {
+			return
+		}
+		// What the library cannot write as JSON, such as a Value with nothing set, it does not read back either.
+		if _, err := protojson.Marshal(want); err != nil {
 			return
 		}
 		if err := protojson.Unmarshal(out, got); err != nil && !strings.Contains(err.Error(), "duplicate map key") || err == nil && !proto.Equal(got, want) {

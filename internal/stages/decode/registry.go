@@ -2,11 +2,9 @@ package decode
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -14,12 +12,6 @@ import (
 
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/sleep"
-)
-
-// Confluent's wire format puts a zero byte and a four-byte schema id before the data.
-const (
-	magicByte  = 0
-	headerSize = 5
 )
 
 const (
@@ -34,16 +26,6 @@ const (
 	maxBackoff   = 5 * time.Second
 )
 
-// transcoder turns data written with one schema into JSON.
-type transcoder func(data []byte) ([]byte, error)
-
-// schema is a compiled schema. Ids are never reused, so it never goes stale.
-type schema struct {
-	id        int32
-	format    string
-	transcode transcoder
-}
-
 // miss is why an id has no usable schema.
 type miss struct {
 	err   error
@@ -52,15 +34,16 @@ type miss struct {
 
 // Registry caches the schemas of a schema registry, and waits out its outages. It is safe for concurrent use.
 type Registry struct {
-	client  *client
+	lookup  *lookup
+	name    string
 	log     *slog.Logger
-	schemas *lru.Cache[int32, *schema]
+	schemas *lru.Cache[address, *schema]
 	outage  atomic.Pointer[string]
 
 	// turn is held by the one goroutine that talks to the registry, and guards the fields below.
 	turn chan struct{}
 	// misses are apart from schemas, so that garbage cannot push those out.
-	misses    *lru.Cache[int32, miss]
+	misses    *lru.Cache[address, miss]
 	rechecked time.Time
 	// logged says that the present outage is in the log.
 	logged bool
@@ -72,9 +55,9 @@ func NewRegistry(cfg config.Registry, log *slog.Logger) (*Registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Registry{client: client, log: log, turn: make(chan struct{}, 1)}
-	r.schemas, _ = lru.New[int32, *schema](maxSchemas) // fails only for a size below 1
-	r.misses, _ = lru.New[int32, miss](maxSchemas)
+	r := &Registry{lookup: newLookup(client), name: client.name, log: log, turn: make(chan struct{}, 1)}
+	r.schemas, _ = lru.New[address, *schema](maxSchemas) // fails only for a size below 1
+	r.misses, _ = lru.New[address, miss](maxSchemas)
 	return r, nil
 }
 
@@ -86,45 +69,16 @@ func (r *Registry) Outage() string {
 	return ""
 }
 
-// Check makes one request such as decoding would. It asks for an id that no schema has, so that the
-// answer does not depend on the right to read someone else's.
+// Check makes one request such as decoding would.
 func (r *Registry) Check(ctx context.Context) error {
-	if _, _, err := r.client.schema(ctx, math.MaxInt32); err != nil && !errors.Is(err, errNotFound) {
-		return fmt.Errorf("schema registry %s: %w", r.client.name, err)
+	if err := r.lookup.check(ctx, byID); err != nil {
+		return fmt.Errorf("schema registry %s: %w", r.name, err)
 	}
 	return nil
 }
 
-func (r *Registry) decoder() Func {
-	// Most records have the schema of the one before, and then take no lock.
-	var last atomic.Pointer[schema]
-	return func(ctx context.Context, data []byte) (json []byte, err error) {
-		// A library that panicked on one record would do so again after every restart.
-		defer func() {
-			if cause := recover(); cause != nil {
-				json, err = nil, fmt.Errorf("decoding it failed: %v", cause)
-			}
-		}()
-		// A registry takes a negative id for a wrong path, which would look like an outage.
-		if len(data) < headerSize || data[0] != magicByte || data[1] >= 0x80 {
-			return nil, errors.New("it does not begin with a zero byte and a schema id, as Confluent's wire format does")
-		}
-		id, s := int32(binary.BigEndian.Uint32(data[1:])), last.Load()
-		if s == nil || s.id != id {
-			if s, err = r.schema(ctx, id); err != nil {
-				return nil, err
-			}
-			last.Store(s)
-		}
-		if json, err = s.transcode(data[headerSize:]); err != nil {
-			return nil, fmt.Errorf("%s schema %d: %w", s.format, id, err)
-		}
-		return json, nil
-	}
-}
-
-func (r *Registry) schema(ctx context.Context, id int32) (*schema, error) {
-	if s, ok := r.schemas.Get(id); ok {
+func (r *Registry) schema(ctx context.Context, a address) (*schema, error) {
+	if s, ok := r.schemas.Get(a); ok {
 		return s, nil
 	}
 	select {
@@ -133,76 +87,59 @@ func (r *Registry) schema(ctx context.Context, id int32) (*schema, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if s, ok := r.schemas.Get(id); ok {
+	if s, ok := r.schemas.Get(a); ok {
 		return s, nil
 	}
-	if m, ok := r.misses.Get(id); ok && time.Now().Before(m.until) {
+	if m, ok := r.misses.Get(a); ok && time.Now().Before(m.until) {
 		return nil, m.err
 	}
-	s, err := r.load(ctx, id)
+	s, err := r.load(ctx, a)
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case err != nil:
-		err = fmt.Errorf("schema %d: %w", id, err)
-		r.misses.Add(id, miss{err, time.Now().Add(missLife)})
+		err = fmt.Errorf("schema %s: %w", a, err)
+		r.misses.Add(a, miss{err, time.Now().Add(missLife)})
 		return nil, err
 	}
-	r.schemas.Add(id, s)
+	r.schemas.Add(a, s)
 	return s, nil
 }
 
-func (r *Registry) load(ctx context.Context, id int32) (*schema, error) {
-	format, sources, err := r.fetch(ctx, id)
+func (r *Registry) load(ctx context.Context, a address) (*schema, error) {
+	f, err := r.fetch(ctx, a)
 	if errors.Is(err, errNotFound) && time.Since(r.rechecked) > recheckEvery {
 		sleep.For(ctx, recheckWait)
-		if format, sources, err = r.fetch(ctx, id); errors.Is(err, errNotFound) {
+		if f, err = r.fetch(ctx, a); errors.Is(err, errNotFound) {
 			r.rechecked = time.Now()
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	s := &schema{id: id}
-	switch format {
-	case "", "AVRO":
-		s.format = "Avro"
-		s.transcode, err = compileAvro(sources)
-	case "PROTOBUF":
-		s.format = "Protobuf"
-		s.transcode, err = compileProtobuf(sources)
-	case formatJSON:
-		s.format = "JSON"
-		s.transcode = func(data []byte) ([]byte, error) { return data, checkJSON(data) }
-	default:
-		return nil, fmt.Errorf("its type is %.40q, not AVRO, PROTOBUF or JSON", format)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("it is not valid %s: %w", s.format, err)
-	}
-	return s, nil
+	return compile(a, f)
 }
 
 // fetch asks until the registry itself has answered, or ctx ends.
-func (r *Registry) fetch(ctx context.Context, id int32) (string, []source, error) {
+func (r *Registry) fetch(ctx context.Context, a address) (fetched, error) {
 	defer r.outage.Store(nil)
 	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
-		format, sources, err := r.client.schema(ctx, id)
+		f, err := r.lookup.fetch(ctx, a)
 		if ctx.Err() != nil {
-			return "", nil, ctx.Err()
+			return fetched{}, ctx.Err()
 		}
-		if err == nil || errors.Is(err, errNotFound) || errors.Is(err, errTooLarge) {
+		if err == nil || isAboutOneSchema(err) {
 			if r.logged {
-				r.log.Info("the schema registry is back", "registry", r.client.name)
+				r.log.Info("the schema registry is back", "registry", r.name)
 			}
 			r.logged = false
-			return format, sources, err
+			return f, err
 		}
 		if !r.logged {
-			r.log.Error("waiting for the schema registry; nothing is dead-lettered meanwhile", "registry", r.client.name, "error", err)
+			r.log.Error("waiting for the schema registry; nothing is dead-lettered meanwhile", "registry", r.name, "error", err)
 		}
 		r.logged = true
-		r.outage.Store(new(fmt.Sprintf("schema registry %s: %v", r.client.name, err)))
+		r.outage.Store(new(fmt.Sprintf("schema registry %s: %v", r.name, err)))
 		sleep.For(ctx, backoff)
 	}
 }

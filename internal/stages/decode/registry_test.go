@@ -12,19 +12,22 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/test/registrytest"
+	"github.com/pushka-sidecar/pushka/test/testsecure"
 )
 
 type fixture struct {
 	*registrytest.Registry
-	cache  *Registry
-	decode Func
+	cache    *Registry
+	decoders [2]Func
 	// log may be read once nothing is decoding.
 	log bytes.Buffer
 }
@@ -39,7 +42,13 @@ func (f *fixture) connect(t *testing.T, cfg config.Registry) {
 	var err error
 	f.cache, err = NewRegistry(cfg, slog.New(slog.NewTextHandler(&f.log, nil)))
 	must(t, err)
-	f.decode = For(config.DecodeRegistry, f.cache)
+	f.decoders = [...]Func{For(config.DecodeRegistry, Key, f.cache), For(config.DecodeRegistry, Value, f.cache)}
+}
+
+// decode decodes a value of the topic "orders".
+func (f *fixture) decode(ctx context.Context, value []byte, headers ...record.Header) ([]byte, error) {
+	json, _, err := f.decoders[Value](ctx, &record.Record{Topic: "orders", Value: value, Headers: headers})
+	return json, err
 }
 
 // seven registers a schema, and returns a record of it whose JSON is 7.
@@ -50,10 +59,10 @@ func (f *fixture) seven() []byte {
 // awaitOutage starts decoders of seven, and waits for the outage to mention something. finish waits for their results.
 func (f *fixture) awaitOutage(ctx context.Context, t *testing.T, mention string) (finish func() error) {
 	var group errgroup.Group
-	record := f.seven()
+	value := f.seven()
 	for range 4 {
 		group.Go(func() error {
-			got, err := f.decode(ctx, record)
+			got, err := f.decode(ctx, value)
 			if err == nil && string(got) != "7" {
 				return fmt.Errorf("got %s", got)
 			}
@@ -126,7 +135,7 @@ func TestRecordsThatCanNeverBeDecodedAreNamed(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	frame := func(s registrytest.Schema, data string) []byte { return registrytest.Frame(f.Add(s), []byte(data)...) }
-	for want, record := range map[string][]byte{
+	for want, value := range map[string][]byte{
 		"does not begin with a zero byte":     []byte(`{"plain":"json"}`),
 		"a schema id":                         {0, 0, 0},
 		"Confluent's wire format":             registrytest.Frame(1 << 31),
@@ -134,9 +143,10 @@ func TestRecordsThatCanNeverBeDecodedAreNamed(t *testing.T) {
 		"not valid Avro":                      frame(registrytest.Schema{Text: `{"type":"nonsense"}`}, ""),
 		`"XML", not AVRO`:                     frame(registrytest.Schema{Type: "XML", Text: "<a/>"}, ""),
 		"it is not JSON":                      frame(registrytest.Schema{Type: "JSON", Text: "{}"}, "{"),
+		"does not decrypt":                    frame(registrytest.Schema{Text: `"null"`, RuleSet: []byte(`{"domainRules":[{"type":"ENCRYPT"}]}`)}, ""),
 		`reference "gone": the registry does`: frame(registrytest.Schema{Text: `"gone"`, References: []registrytest.Reference{{Name: "gone", Subject: "gone", Version: 1}}}, ""),
 	} {
-		got, err := f.decode(t.Context(), record)
+		got, err := f.decode(t.Context(), value)
 		expect(t, got, err, "error: "+want)
 	}
 }
@@ -145,7 +155,8 @@ func TestEachSchemaThatAReplicaLacksForAMomentIsFound(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	f.Fail(func(w http.ResponseWriter, r *http.Request) {
-		if f.Requests.Load()%2 == 0 {
+		// A look-up that fails is two requests: with the subject, and without.
+		if f.Requests.Load()%3 < 2 {
 			registrytest.Answer(404, `{"error_code":40403}`)(w, r)
 		} else {
 			registrytest.Answer(200, `{"schema":"\"int\""}`)(w, r)
@@ -162,8 +173,8 @@ func TestCacheIsBoundedAndGarbageDoesNotEmptyIt(t *testing.T) {
 	f := newFixture(t)
 	first, second := f.seven(), registrytest.Frame(f.Add(registrytest.Schema{Text: `"null"`}))
 	decodeBoth := func() {
-		for _, record := range [][]byte{first, second} {
-			_, err := f.decode(t.Context(), record)
+		for _, value := range [][]byte{first, second} {
+			_, err := f.decode(t.Context(), value)
 			must(t, err)
 		}
 	}
@@ -226,4 +237,67 @@ func TestTLSAndARotatedPassword(t *testing.T) {
 	finish = f.awaitOutage(t.Context(), t, "status 401")
 	must(t, os.WriteFile(password, []byte("new\n"), 0o600))
 	must(t, finish())
+}
+
+// guard puts a server before the registry that refuses the requests which allow does not pass, and returns its URL.
+func (f *fixture) guard(t *testing.T, allow func(token string, r *http.Request) bool) string {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); !ok || !allow(token, r) {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		f.ServeHTTP(w, r)
+	}))
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+func TestARegistryBehindOAuth(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	provider := testsecure.StartProvider(t, "right", time.Hour)
+	provider.RequireAudience("schemas")
+	var last, revoked atomic.Value
+	url := f.guard(t, func(token string, r *http.Request) bool {
+		last.Store(token)
+		return provider.Accepts(token, "") && revoked.Load() != token &&
+			r.Header.Get("Target-Sr-Cluster") == "lsrc-1" && r.Header.Get("Confluent-Identity-Pool-Id") == "pool-1"
+	})
+	secret := testsecure.File(t, "wrong")
+	f.connect(t, config.Registry{URL: url, OIDC: &config.OIDC{
+		TokenURL: provider.URL, CAFile: provider.CAFile, ClientID: "pushka", ClientSecret: config.Secret{File: secret}, Audience: "schemas",
+		Extensions: map[string]string{"logicalCluster": "lsrc-1", "identityPoolId": "pool-1"},
+	}})
+
+	finish := f.awaitOutage(t.Context(), t, "decode.registry.oidc.token_url answered 401")
+	must(t, os.WriteFile(secret, []byte("right"), 0o600))
+	must(t, finish())
+	must(t, f.cache.Check(t.Context()))
+	if provider.Issued() != 1 {
+		t.Errorf("%d tokens were issued, where one would do", provider.Issued())
+	}
+
+	revoked.Store(last.Load())
+	must(t, f.cache.Check(t.Context()))
+	if provider.Issued() != 2 {
+		t.Errorf("%d tokens were issued, after the first was revoked", provider.Issued())
+	}
+}
+
+func TestABearerTokenIsReadAnewForEachRequest(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	file := testsecure.File(t, "old")
+	f.connect(t, config.Registry{URL: f.guard(t, func(token string, _ *http.Request) bool { return token == "new" }), Token: config.Secret{File: file}})
+	finish := f.awaitOutage(t.Context(), t, "status 401; check decode.registry.token")
+	must(t, os.WriteFile(file, []byte("new\n"), 0o600))
+	must(t, finish())
+}
+
+func TestCiphertextIsPassedOnWhereTheContractAllowsIt(t *testing.T) {
+	f := newFixture(t)
+	id := f.Add(registrytest.Schema{Text: `"string"`, RuleSet: []byte(`{"domainRules":[
+		{"type":"ENCRYPT","onFailure":"ERROR,NONE"},{"type":"ENCRYPT","disabled":true},{"type":"CEL"}]}`)})
+	got, err := f.decode(t.Context(), registrytest.Frame(id, avroOf("c2VjcmV0")...))
+	expect(t, got, err, `"c2VjcmV0"`)
 }

@@ -16,6 +16,8 @@ import (
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/ext"
+
+	"github.com/pushka-sidecar/pushka/internal/config"
 )
 
 // CostLimit bounds one evaluation, in CEL's units: about one for each operation, or for ten bytes read.
@@ -33,8 +35,21 @@ const (
 	OrderingKey
 )
 
-// Shape says which parts of a record are decoded into documents. The others are text, and have no fields.
-type Shape struct{ KeyDocument, ValueDocument bool }
+// Shape says what expressions can read of a record's parts.
+type Shape struct {
+	// KeyDocument and ValueDocument say that the part is decoded into a document. Otherwise it is text, and has no fields.
+	KeyDocument, ValueDocument bool
+	// KeySchema and ValueSchema say that the part is decoded with a registry's schema.
+	KeySchema, ValueSchema bool
+}
+
+// ShapeOf returns the shape of a subscription's records.
+func ShapeOf(d config.Decode) Shape {
+	return Shape{
+		KeyDocument: config.IsDocument(d.Key), ValueDocument: config.IsDocument(d.Value),
+		KeySchema: d.Key == config.DecodeRegistry, ValueSchema: d.Value == config.DecodeRegistry,
+	}
+}
 
 // Expr is a compiled expression. It is safe for concurrent use.
 type Expr struct {
@@ -65,7 +80,8 @@ func Compile(expr string, kind Kind, shape Shape) (*Expr, error) {
 		return nil, err
 	}
 	root := celast.NavigateAST(ast.NativeRep())
-	e.UsesKey, e.UsesValue = reads(root, varKey), reads(root, varValue)
+	e.UsesKey = reads(root, varKey) || readsSchema(root, varKeySchema)
+	e.UsesValue = reads(root, varValue) || readsSchema(root, varValueSchema)
 	return e, nil
 }
 
@@ -99,6 +115,8 @@ func newEnv(shape Shape) (*cel.Env, error) {
 		return cel.NullableType(cel.StringType)
 	}
 	return cel.NewEnv(
+		declareSchema(varKeySchema, shape.KeySchema),
+		declareSchema(varValueSchema, shape.ValueSchema),
 		cel.Variable(varTopic, cel.StringType),
 		cel.Variable(varPartition, cel.IntType),
 		cel.Variable(varOffset, cel.IntType),
@@ -118,8 +136,10 @@ func newEnv(shape Shape) (*cel.Env, error) {
 func explain(issue *cel.Error) error {
 	message, _, _ := strings.Cut(issue.Message, " (in container")
 	switch {
+	case strings.HasPrefix(message, "undeclared reference") && strings.Contains(message, "_schema"):
+		message += "; key_schema and value_schema have a name, an id and a guid, where that part is decoded with schema_registry"
 	case strings.HasPrefix(message, "undeclared reference"):
-		message += "; the variables are topic, partition, offset, key, value, headers, size and age"
+		message += "; the variables are topic, partition, offset, key, value, headers, size and age, and key_schema and value_schema with a registry"
 	case strings.Contains(message, "wrapper(string)") && strings.Contains(message, "field selection"):
 		message = "a key or value has fields only when it is decoded; set decode.key or decode.value to json or schema_registry"
 	case strings.Contains(message, "(duration, int)"):

@@ -30,6 +30,8 @@ type Scope struct {
 	// KeyJSON and ValueJSON are the record's decoded parts, which must be valid JSON. Where one is nil,
 	// expressions see the record's own bytes as text.
 	KeyJSON, ValueJSON []byte
+	// KeySchema and ValueSchema are what those were decoded with, or nil.
+	KeySchema, ValueSchema *record.Schema
 
 	record     *record.Record
 	now        time.Time
@@ -69,13 +71,14 @@ func (s *Scope) ResolveName(name string) (any, bool) {
 	case varAge:
 		return types.Duration{Duration: r.Age(s.now)}, true
 	}
-	return nil, false
+	return s.resolveSchema(name)
 }
 
 // bytes bounds the size of every string, list and map that an expression can read.
 func (s *Scope) bytes() int {
 	r := s.record
 	n := len(r.Topic) + max(len(r.Key), len(s.KeyJSON)) + max(len(r.Value), len(s.ValueJSON))
+	n += s.KeySchema.TextSize() + s.ValueSchema.TextSize()
 	for _, h := range r.Headers {
 		n += 1 + len(h.Key) + len(h.Value)
 	}

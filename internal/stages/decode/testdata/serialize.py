@@ -1,6 +1,6 @@
 """Serializes records with Confluent's own serializers, for TestConfluentSerializers.
 
-Usage: serialize.py REGISTRY_URL DESCRIPTOR_SET. Prints a JSON object of case names and base64 records.
+Usage: serialize.py REGISTRY_URL DESCRIPTOR_SET. Prints a JSON object of case names and records, in base64.
 """
 
 import base64
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID
 
-from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
+from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient, header_schema_id_serializer
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
@@ -25,6 +25,7 @@ Cases = Iterator[tuple[str, Callable[[Any, SerializationContext], bytes | None],
 BIG = 2**53 + 1
 PLACED = datetime(2026, 3, 4, 5, 6, 7, 89000, tzinfo=UTC)
 CONF: dict[str, Any] = {"subject.name.strategy.type": "TOPIC"}
+IN_HEADER = CONF | {"schema.id.serializer": header_schema_id_serializer}
 
 
 def avro_record(name: str, fields: dict[str, Any]) -> dict[str, Any]:
@@ -72,6 +73,9 @@ def avro_cases(client: SchemaRegistryClient) -> Cases:
     yield "avro v2", serializer(changed), order | {"id": -(2**63), "note": "ring", "gift": True}
     yield "avro string", AvroSerializer(client, '"string"', conf=CONF), "key-1"
     yield "avro bytes", AvroSerializer(client, '"bytes"', conf=CONF), b"\x00\xff"
+    events = json.dumps([avro_record("Opened", {"id": "int"}), avro_record("Closed", {"id": "int"})])
+    yield "avro union", AvroSerializer(client, events, conf=CONF), ("shop.Closed", {"id": 1})
+    yield "avro header", AvroSerializer(client, events, conf=IN_HEADER), ("shop.Opened", {"id": 0})
 
 
 def message_class(files: descriptor_pb2.FileDescriptorSet, name: str) -> Any:
@@ -98,6 +102,7 @@ def protobuf_cases(client: SchemaRegistryClient, files: descriptor_pb2.FileDescr
 
     line_class = message_class(files, "shop.Order.Line")
     yield "protobuf nested", ProtobufSerializer(line_class, client, CONF), line_class(sku="s")
+    yield "protobuf header", ProtobufSerializer(line_class, client, IN_HEADER), line_class(sku="s")
 
     field = descriptor_pb2.FieldDescriptorProto
     files.file[-1].message_type[0].field.add(name="gift", number=11, type=field.TYPE_BOOL, label=field.LABEL_OPTIONAL)
@@ -106,12 +111,14 @@ def protobuf_cases(client: SchemaRegistryClient, files: descriptor_pb2.FileDescr
 
 
 def json_cases(client: SchemaRegistryClient) -> Cases:
-    def serializer(properties: dict[str, Any]) -> Any:
+    def serializer(properties: dict[str, Any], conf: dict[str, Any] = CONF) -> Any:
         schema = {"title": "Order", "type": "object", "properties": properties}
-        return JSONSerializer(json.dumps(schema), client, conf=CONF)
+        return JSONSerializer(json.dumps(schema), client, conf=conf)
 
     first = {"id": {"type": "integer"}}
     yield "json v1", serializer(first), {"id": BIG}
+    yield "json header", serializer(first, IN_HEADER), {"id": 2}
+    yield "json nan", serializer({"ratio": {"type": "number"}}), {"ratio": float("nan")}
     yield "json v2", serializer(first | {"customer": {"type": "object"}}), {"id": 1, "customer": {"name": "Zoë"}}
 
 
@@ -121,8 +128,10 @@ def main() -> None:
     records = {}
     for name, serialize, value in (*avro_cases(client), *protobuf_cases(client, files), *json_cases(client)):
         topic = name.split()[0]
-        record = serialize(value, SerializationContext(topic, MessageField.VALUE))
-        records[name] = base64.b64encode(record or b"").decode()
+        headers: list[tuple[str, Any]] = []
+        data = serialize(value, SerializationContext(topic, MessageField.VALUE, headers))
+        listed = [{"Key": key, "Value": base64.b64encode(text).decode()} for key, text in headers]
+        records[name] = {"Value": base64.b64encode(data or b"").decode(), "Headers": listed}
     json.dump(records, sys.stdout)
 
 
