@@ -78,15 +78,12 @@ func (m *member) commit(parts []*partition) error {
 	}
 	commits, versions := make([]kafka.TopicPartition, len(parts)), make([]uint64, len(parts))
 	for i, p := range parts {
-		var now position
-		now, versions[i] = p.position(m.metadataLimit)
-		metadata := now.Encode(m.metadataLimit)
-		commits[i] = located(p.name, now.Base, now.epoch)
-		commits[i].Metadata = &metadata
+		now, version := p.position(m.metadataLimit)
+		commits[i], versions[i] = commitOf(p.name, now, m.metadataLimit), version
 	}
 
 	err := m.send(commits)
-	if CommitTooLarge(err) && m.metadataLimit > 0 {
+	if kafkaclient.CommitTooLarge(err) && m.metadataLimit > 0 {
 		m.metadataLimit /= 2
 		m.log.Warn("the broker refused the commit's metadata as too large; with less, a new owner may repeat more",
 			"characters", m.metadataLimit)
@@ -109,13 +106,6 @@ func (m *member) send(commits []kafka.TopicPartition) error {
 		}
 	}
 	return err
-}
-
-// CommitTooLarge reports whether a commit may pass with less metadata. A broker limits each partition's, and
-// also the whole commit, which it stores as one batch.
-func CommitTooLarge(err error) bool {
-	code := kafkaclient.Code(err)
-	return code == kafka.ErrOffsetMetadataTooLarge || code == kafka.ErrInvalidCommitOffsetSize
 }
 
 // evicted reports whether the group no longer counts us as a member, so that no commit can succeed.

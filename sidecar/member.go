@@ -35,6 +35,8 @@ type member struct {
 	parts     map[record.TopicPartition]*partition
 	published atomic.Pointer[[]*partition]
 	chunk     chunk
+	// missing is the assigned partitions that do not exist, and so are not among parts.
+	missing map[record.TopicPartition]bool
 	// anyHeld says that some partition waits for room in the buffer, or for its next turn.
 	anyHeld bool
 	staging *staging
@@ -69,7 +71,7 @@ func (s *subscription) join(ctx context.Context, first []kafkaclient.Topic) erro
 	}
 	m := &member{
 		subscription: s, consumer: consumer, first: first, staging: newStaging(s.stages, s.dispatcher),
-		tasks: make(chan func()), parts: map[record.TopicPartition]*partition{},
+		tasks: make(chan func()), parts: map[record.TopicPartition]*partition{}, missing: map[record.TopicPartition]bool{},
 		committing: make(chan struct{}, 1), metadataLimit: offsets.DefaultLimit,
 	}
 	m.staying, m.quit = context.WithCancelCause(ctx)
@@ -116,7 +118,11 @@ func (m *member) subscribe(topics []kafkaclient.Topic) {
 // handOver drains and commits while it goes on polling, so that the group's rebalances do not wait
 // for us, and our commit is not refused for a generation that we never joined.
 func (m *member) handOver() {
-	m.phase.Store(status.Draining)
+	if _, again := errors.AsType[rejoin](context.Cause(m.staying)); again {
+		m.phase.Store(status.Joining)
+	} else {
+		m.phase.Store(status.Draining)
+	}
 	parts := m.owned()
 	if m.broken() {
 		m.release(parts, true)
@@ -193,6 +199,8 @@ func (m *member) onError(e kafka.Error) {
 	switch code := e.Code(); {
 	case code == kafka.ErrUnreleasedInstanceID:
 		// After a crash, our own earlier membership holds the id until its session times out.
+		err = fmt.Errorf("group.instance.id %q is in use: %w", m.process.Kafka.Properties["group.instance.id"], err)
+		m.faults.note(m.joining(), err)
 		m.quit(fatal{rejoin(err.Error())})
 	case code == kafka.ErrGroupIDNotFound:
 		// The group was deleted after our session had timed out. A new member creates it again.
@@ -214,6 +222,9 @@ func (m *member) onError(e kafka.Error) {
 
 // consuming is the activity whose faults come through Poll. They are over once records or partitions come.
 const consuming = "consume"
+
+// joining is the activity whose faults outlast a member. They are over once the group takes one in.
+func (s *subscription) joining() string { return fmt.Sprintf("join group %q", s.cfg.Group) }
 
 // do runs task on the poll goroutine, unless ctx ends first.
 func (m *member) do(ctx context.Context, task func()) {

@@ -10,20 +10,9 @@ import (
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
+	"github.com/pushka-sidecar/pushka/sidecar/start"
 	"github.com/pushka-sidecar/pushka/sidecar/status"
 )
-
-// position is where a partition goes on from.
-type position struct {
-	offsets.State
-	// epoch is the leader epoch at Base, which lets the client notice a truncated log; -1 if unknown.
-	epoch int32
-}
-
-// at is the position of a partition about which nothing more is known.
-func at(offset int64) position {
-	return position{State: offsets.State{Base: offset, Epoch: -1}, epoch: -1}
-}
 
 // partition is one stretch of owning a partition: from an assignment, a seek or a pause until the next.
 // It is the dispatcher's Ledger for it.
@@ -57,10 +46,10 @@ type partition struct {
 	committed uint64
 }
 
-func (m *member) newPartition(name record.TopicPartition, from position) *partition {
+func (m *member) newPartition(name record.TopicPartition, from start.Position) *partition {
 	p := &partition{
 		name: name, topic: from.Topic, request: from.Request, paused: from.Paused, byKafkaKey: m.cfg.OrderingKey == "",
-		next: from.Base, last: -1, doubted: -1, epoch: from.epoch, tracker: offsets.NewTracker(from.State, from.epoch),
+		next: from.Base, last: -1, doubted: -1, epoch: from.LeaderEpoch, tracker: offsets.NewTracker(from.State, from.LeaderEpoch),
 	}
 	p.lanes = m.dispatcher.Open(p)
 	return p
@@ -119,11 +108,11 @@ func (p *partition) Failed(r *record.Record, attempts, crashes int) {
 
 // position returns what a commit with limit characters of metadata would say now, and a version to give
 // to markCommitted.
-func (p *partition) position(limit int) (position, uint64) {
+func (p *partition) position(limit int) (start.Position, uint64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	_, epoch := p.tracker.Base()
-	return position{p.tracker.State(limit), epoch}, p.tracker.Version() + 1
+	return start.Position{State: p.tracker.State(limit), LeaderEpoch: epoch}, p.tracker.Version() + 1
 }
 
 func (p *partition) needsCommit() bool {
@@ -158,6 +147,13 @@ func located(tp record.TopicPartition, offset int64, epoch int32) kafka.TopicPar
 		located.LeaderEpoch = &epoch
 	}
 	return located
+}
+
+// commitOf gives a position as a commit in the client's form, with at most limit characters of metadata.
+func commitOf(tp record.TopicPartition, p start.Position, limit int) kafka.TopicPartition {
+	commit := located(tp, p.Base, p.LeaderEpoch)
+	commit.Metadata = new(p.Encode(limit))
+	return commit
 }
 
 // each maps partitions to one of their aspects.

@@ -153,8 +153,11 @@ func (m *member) walkedTo(p *partition, end int64) bool {
 // it has fetched, not with what we have polled, and drops all that it holds to go to where the logs part.
 // Such a gap is believed only once a second reading shows it too.
 func (m *member) reach(p *partition, offset int64, doubtful bool) bool {
+	if offset != p.next && !m.sameTopic(p) {
+		return false
+	}
 	if offset < p.next {
-		m.rewind(p, offset, m.currentFingerprint(p))
+		m.rewind(p, offset)
 		return false
 	}
 	if offset > p.next && doubtful && p.doubted != p.next {
@@ -180,10 +183,12 @@ func (m *member) flush() {
 	if len(c.records) == 0 {
 		return
 	}
-	m.consumed.Add(uint64(len(c.records)))
-	c.flushedAt = time.Now()
-	c.part.flow.turn.took(c.bytes, c.flushedAt)
-	m.staging.add(c.part, c.part.track(c.records, c.part.epoch))
+	if m.sameTopic(c.part) {
+		m.consumed.Add(uint64(len(c.records)))
+		c.flushedAt = time.Now()
+		c.part.flow.turn.took(c.bytes, c.flushedAt)
+		m.staging.add(c.part, c.part.track(c.records, c.part.epoch))
+	}
 	clear(c.records)
 	c.records, c.bytes = c.records[:0], 0
 	if c.afterError {

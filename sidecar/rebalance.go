@@ -48,7 +48,12 @@ func (m *member) assign(assigned []kafka.TopicPartition, cooperative bool) {
 		m.quit(rejoin("the group's offsets could not be read: " + err.Error()))
 	} else {
 		for i, name := range gained {
-			p := m.newPartition(name, positions[name])
+			from, exists := positions[name]
+			if !exists {
+				m.missing[name] = true
+				continue
+			}
+			p := m.newPartition(name, from)
 			m.parts[name], assigned[i], parts = p, nextOf(p), append(parts, p)
 			if p.paused {
 				paused = append(paused, p)
@@ -69,6 +74,7 @@ func (m *member) assign(assigned []kafka.TopicPartition, cooperative bool) {
 	m.phase.Store(status.Running)
 	m.lostAll.Store(false)
 	m.faults.note(consuming, nil)
+	m.faults.note(m.joining(), nil)
 	if len(parts) > 0 {
 		m.rebalances.Add(1)
 		m.log.Info("partitions assigned", "partitions", each(parts, labelOf), "owned", len(m.parts))
@@ -82,6 +88,7 @@ func (m *member) assign(assigned []kafka.TopicPartition, cooperative bool) {
 func (m *member) revoke(revoked []kafka.TopicPartition, cooperative bool) {
 	var parts []*partition
 	for _, tp := range revoked {
+		delete(m.missing, kafkaclient.Name(tp))
 		if p := m.parts[kafkaclient.Name(tp)]; p != nil {
 			parts = append(parts, p)
 		}
@@ -145,6 +152,7 @@ func (m *member) finishCalls(ctx context.Context, parts []*partition) {
 func (m *member) forget(parts []*partition) {
 	for _, p := range parts {
 		delete(m.parts, p.name)
+		m.pauses.Remember(p.name, p.paused)
 	}
 	m.publish()
 }

@@ -4,42 +4,15 @@ import (
 	"context"
 	"errors"
 
+	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/kafka/requests"
 	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
+	"github.com/pushka-sidecar/pushka/sidecar/start"
 )
 
 const recreatedLine = "the topic was recreated; starting at its beginning"
-
-// movedTo is p at another offset, where its marks and counts mean nothing.
-func (p position) movedTo(offset int64) position {
-	moved := at(offset)
-	moved.Topic, moved.Request, moved.Paused = p.Topic, p.Request, p.Paused
-	return moved
-}
-
-// follow returns the position that an operator's request leads to. A request applies once.
-func follow(from position, request requests.Request) position {
-	if request.ID <= from.Request {
-		return from
-	}
-	if request.Seek {
-		from = from.movedTo(request.Offset)
-	}
-	from.Request, from.Paused = request.ID, request.Paused
-	return from
-}
-
-// Follow returns the state and leader epoch that a request leads to, for a command that stands in for the
-// members of a stopped group.
-func Follow(from offsets.State, epoch int32, request requests.Request) (offsets.State, int32) {
-	if request.Seek && request.ID > from.Request {
-		// The offset is of the topic as it is now, which need not be the one of the last commit.
-		from.Topic = 0
-	}
-	to := follow(position{from, epoch}, request)
-	return to.State, to.epoch
-}
 
 // readRequests returns none if we have no permission to read them.
 func (m *member) readRequests(ctx context.Context, parts []record.TopicPartition) (map[record.TopicPartition]requests.Request, error) {
@@ -84,7 +57,7 @@ func (m *member) watchRequests(ctx context.Context) {
 		for _, p := range asked {
 			from, _ := p.position(offsets.DefaultLimit)
 			request := pending[p.name]
-			if to := follow(from, request); m.replace(p, to) && to.Request != from.Request {
+			if to := from.Follow(request); m.replace(p, to) && to.Request != from.Request {
 				m.log.Info("following an operator's request", "partition", p.name.String(),
 					"seek", request.Seek, "from", from.Base, "to", to.Base, "paused", to.Paused)
 			}
@@ -92,33 +65,59 @@ func (m *member) watchRequests(ctx context.Context) {
 	})
 }
 
-// rewind starts a partition again after its log went back to offset, or was replaced. The records that
-// we hold and the marks that we made may be of records that no longer exist.
-func (m *member) rewind(p *partition, offset int64, topic uint32) {
+// rewind starts a partition again after its log went back to offset. The records that we hold and the marks
+// that we made may be of records that no longer exist.
+func (m *member) rewind(p *partition, offset int64) {
 	from, _ := p.position(offsets.DefaultLimit)
-	to, line := from.movedTo(min(from.Base, offset)), "the log was truncated; offsets from here on may name new records"
-	if recreated(p.topic, topic) {
-		to, line = from.movedTo(0), recreatedLine
-	}
-	to.Topic = topic
-	if m.replace(p, to) {
-		m.log.Warn(line, "partition", p.name.String(), "from", p.next, "to", to.Base)
+	if to := from.MovedTo(min(from.Base, offset)); m.replace(p, to) {
+		m.log.Warn("the log was truncated; offsets from here on may name new records", "partition", p.name.String(), "from", p.next, "to", to.Base)
 	}
 }
 
-// currentFingerprint asks the cluster about p's topic. If that fails, watchTopics will notice a change.
-func (m *member) currentFingerprint(p *partition) uint32 {
-	ctx, cancel := context.WithTimeout(m.staying, adminTimeout)
-	defer cancel()
-	topics, err := m.cluster.Topics(ctx, []string{p.name.Topic})
-	if err != nil || topics[0].Err != nil {
-		return p.topic
+// sameTopic reports whether what was polled for p is of the topic that p began with. If not, p has ended.
+func (m *member) sameTopic(p *partition) bool {
+	topic := m.topicWatch.Source(m.staying, p.name.Topic)
+	if !topic.Replaces(p.topic) {
+		return true
 	}
-	return fingerprint(topics[0])
+	m.followTopic(topic)
+	return false
+}
+
+// followTopic starts the partitions of a recreated topic at its beginning, and drops those that it no longer has.
+func (m *member) followTopic(topic kafkaclient.Topic) {
+	var gone []*partition
+	for _, p := range m.owned() {
+		// Where topics have no ids, only fewer partitions show that one was recreated.
+		missing := int(p.name.Partition) >= topic.Partitions
+		switch {
+		case p.name.Topic != topic.Name:
+		case missing && (topic.Replaces(p.topic) || topic.ID == ""):
+			gone = append(gone, p)
+			m.missing[p.name] = true
+		case topic.Replaces(p.topic):
+			from, _ := p.position(offsets.DefaultLimit)
+			from.Topic = topic.Fingerprint()
+			m.replace(p, from.MovedTo(0))
+			m.parts[p.name].end.Store(0)
+			m.log.Warn(recreatedLine, "partition", p.name.String(), "from", p.next, "to", 0)
+		}
+	}
+	if len(gone) > 0 {
+		m.forget(gone)
+		m.dispatcher.Abandon(each(gone, lanesOf)...)
+		m.log.Warn("the topic was recreated with fewer partitions; dropping the others", "partitions", each(gone, labelOf))
+		m.notify(dispatcher.Rebalance{Lost: each(gone, nameOf)})
+	}
+	for tp := range m.missing {
+		if tp.Topic == topic.Name && int(tp.Partition) < topic.Partitions {
+			m.quit(rejoin("partition " + tp.String() + " exists again"))
+		}
+	}
 }
 
 // replace ends old, if we still own it, and goes on with its partition from a new position.
-func (m *member) replace(old *partition, to position) bool {
+func (m *member) replace(old *partition, to start.Position) bool {
 	if m.parts[old.name] != old {
 		return false
 	}

@@ -16,7 +16,9 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/internal/sleep"
 	"github.com/pushka-sidecar/pushka/internal/stages"
+	"github.com/pushka-sidecar/pushka/sidecar/start"
 	"github.com/pushka-sidecar/pushka/sidecar/status"
+	"github.com/pushka-sidecar/pushka/sidecar/topicwatch"
 )
 
 const (
@@ -37,6 +39,9 @@ type subscription struct {
 	stages *stages.Stages
 	app    *appWatch
 	faults *faults
+	// topicWatch notices recreated topics, and pauses, which only the poll goroutine uses, keeps them paused.
+	topicWatch *topicwatch.Watch
+	pauses     start.Pauses
 	// buffer is this subscription's even part of the process's.
 	buffer int64
 
@@ -59,7 +64,7 @@ func newSubscription(s *Sidecar, cfg *config.Subscription) (*subscription, error
 	}
 	sub := &subscription{
 		cfg: cfg, process: s.cfg, log: log, cluster: s.cluster, transport: toApp, stages: planner,
-		faults: newFaults(log),
+		faults: newFaults(log), topicWatch: topicwatch.New(s.cluster.Topics),
 		buffer: int64(s.cfg.Buffer) / int64(len(s.cfg.Subscriptions)),
 		dispatcher: dispatcher.New(dispatcher.NewPolicy(cfg), dispatcher.Options{
 			Transport: toApp, Diverter: dlq.NewWriter(s.producer, cfg, log), Tracer: s.opts.Tracer, Log: log,
@@ -85,6 +90,7 @@ func (s *subscription) run(ctx context.Context) error {
 	defer watching.Wait()
 	defer stop()
 	watching.Go(func() { s.app.run(ctx) })
+	watching.Go(func() { s.topicWatch.Run(ctx) })
 
 	topics, err := s.awaitTopics(ctx)
 	for err == nil && ctx.Err() == nil {

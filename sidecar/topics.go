@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"slices"
 	"strings"
 	"time"
@@ -34,7 +33,9 @@ func topicsEvery(cfg *config.Subscription) time.Duration {
 func (s *subscription) resolve(ctx context.Context) ([]kafkaclient.Topic, error) {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
+	askedAt := time.Now()
 	topics, err := s.cluster.Resolve(ctx, s.cfg)
+	s.topicWatch.Note(topics, askedAt)
 	s.faults.note("list topics", err)
 	if err != nil {
 		return nil, err
@@ -91,11 +92,13 @@ func partitionsOf(topics []kafkaclient.Topic) (n int) {
 	return n
 }
 
-// fingerprint tells a topic from an earlier one of the same name. It is zero if the brokers give no id.
-func fingerprint(t kafkaclient.Topic) uint32 { return crc32.ChecksumIEEE([]byte(t.ID)) }
-
-// recreated reports whether offsets that were made under one fingerprint mean nothing under another.
-func recreated(then, now uint32) bool { return then != 0 && now != 0 && then != now }
+// describe asks the cluster about topics, and never returns an older topic of a name after a newer one.
+func (s *subscription) describe(ctx context.Context, names []string) ([]kafkaclient.Topic, error) {
+	askedAt := time.Now()
+	topics, err := s.cluster.Topics(ctx, names)
+	s.topicWatch.Note(topics, askedAt)
+	return topics, err
+}
 
 // watchTopics follows topics that appear, go or are recreated.
 func (m *member) watchTopics(ctx context.Context) {
@@ -109,11 +112,9 @@ func (m *member) watchTopics(ctx context.Context) {
 		_ = m.ensureDeadLetters(ctx, topics)
 		m.do(ctx, func() { m.subscribe(topics) })
 	}
-	for _, t := range topics {
-		for _, p := range m.owned() {
-			if p.name.Topic == t.Name && recreated(p.topic, fingerprint(t)) {
-				m.do(ctx, func() { m.rewind(p, 0, fingerprint(t)) })
-			}
+	m.do(ctx, func() {
+		for _, t := range topics {
+			m.followTopic(m.topicWatch.Latest(t.Name))
 		}
-	}
+	})
 }

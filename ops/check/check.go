@@ -18,6 +18,7 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/render"
 	"github.com/pushka-sidecar/pushka/internal/stages"
 	"github.com/pushka-sidecar/pushka/ops/telemetry"
+	"github.com/pushka-sidecar/pushka/sidecar/start"
 )
 
 // Level says how a check went.
@@ -118,8 +119,13 @@ func (c *checker) subscription(ctx context.Context, sub *config.Subscription) {
 		return
 	}
 	report("seek and pause")(c.requests(ctx, sub, topics[0]))
+	starts, err := start.Read(ctx, c.cluster, sub.Group, topics)
+	if err != nil {
+		report("start")("", err)
+		return
+	}
 	for _, topic := range topics {
-		report("start")(c.start(ctx, sub, topic))
+		report("start")(c.start(ctx, sub, topic, starts))
 	}
 }
 

@@ -14,8 +14,6 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/kafka/requests"
 	"github.com/pushka-sidecar/pushka/internal/render"
 	"github.com/pushka-sidecar/pushka/ops/group"
-	"github.com/pushka-sidecar/pushka/sidecar"
-	"github.com/pushka-sidecar/pushka/sidecar/offsets"
 )
 
 // group checks that a sidecar may join the group, and could agree on an assignor with its members.
@@ -50,49 +48,4 @@ func (c *checker) requests(ctx context.Context, sub *config.Subscription, topic 
 		return "", warning{fmt.Errorf("a sidecar would run, but not follow them: %w", err)}
 	}
 	return "requests in group " + requests.Companion(sub.Group) + " can be read", nil
-}
-
-// start says where a sidecar would begin on a topic, and how much lies before it.
-func (c *checker) start(ctx context.Context, sub *config.Subscription, topic kafkaclient.Topic) (string, error) {
-	partitions := topic.List()
-	commits, err := c.cluster.Committed(ctx, sub.Group, partitions)
-	if err != nil {
-		return "", err
-	}
-	starts, err := sidecar.Starts(ctx, c.cluster, sub.Group, sub.Start, []kafkaclient.Topic{topic})
-	if err != nil {
-		return "", err
-	}
-	first, err := c.cluster.Earliest(ctx, partitions)
-	if err != nil {
-		return "", err
-	}
-	ends, err := c.cluster.Latest(ctx, partitions)
-	if err != nil {
-		return "", err
-	}
-	var backlog, expired, paused int64
-	for _, tp := range partitions {
-		from := starts[tp]
-		if commit, ok := commits[tp]; ok {
-			from = commit.Offset
-			expired += max(0, first[tp]-from)
-			if state, _ := offsets.Decode(commit.Offset, commit.Metadata); state.Paused {
-				paused++
-			}
-		}
-		backlog += max(0, ends[tp]-max(from, first[tp]))
-	}
-	where := "goes on from the committed offsets"
-	if len(commits) == 0 {
-		where = fmt.Sprintf("has no offsets and begins at %s", sub.Start)
-	}
-	detail := fmt.Sprintf("on %s the group %s, with a backlog of %s", topic.Name, where, render.Plural(backlog, "record"))
-	switch {
-	case expired > 0:
-		return "", warning{fmt.Errorf("%s; retention has removed %s that it had not reached", detail, render.Plural(expired, "offset"))}
-	case paused > 0:
-		return "", warning{fmt.Errorf("%s; an operator paused %s, which pushka resume undoes", detail, render.Plural(paused, "partition"))}
-	}
-	return detail, nil
 }

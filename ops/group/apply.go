@@ -13,8 +13,8 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/kafka/requests"
 	"github.com/pushka-sidecar/pushka/internal/render"
 	"github.com/pushka-sidecar/pushka/internal/sleep"
-	"github.com/pushka-sidecar/pushka/sidecar"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
+	"github.com/pushka-sidecar/pushka/sidecar/start"
 )
 
 const (
@@ -54,7 +54,7 @@ func (g *Group) Apply(ctx context.Context, plan *Plan, timeout time.Duration, pr
 // hopeless reports whether another round would meet the same error.
 func hopeless(err error) bool {
 	code := kafkaclient.Code(err)
-	return errors.Is(err, requests.ErrForbidden) || sidecar.CommitTooLarge(err) ||
+	return errors.Is(err, requests.ErrForbidden) || kafkaclient.CommitTooLarge(err) ||
 		code == kafka.ErrGroupAuthorizationFailed || code == kafka.ErrTopicAuthorizationFailed
 }
 
@@ -90,10 +90,11 @@ func (a *applier) round(ctx context.Context, withdraw bool) error {
 	if err != nil && (s.Live() || !errors.Is(err, requests.ErrForbidden)) {
 		return err
 	}
+	starts := start.Decide(a.plan.topics, s.Commits, standing)
 	asks, notes, commits := map[TP]requests.Request{}, map[TP]requests.Request{}, map[TP]kafkaclient.Commit{}
 	for i := range a.plan.Steps {
 		step := &a.plan.Steps[i]
-		state, _ := s.Position(step.TP)
+		state := starts[step.TP].Stored.State
 		id, last := a.ids[step.TP], standing[step.TP]
 		switch followed := id > 0 && state.Request >= id; {
 		case step.Followed:
@@ -104,7 +105,7 @@ func (a *applier) round(ctx context.Context, withdraw bool) error {
 				notes[step.TP] = requests.Request{ID: state.Request, Paused: state.Paused, Offset: state.Base}
 			}
 		case !s.Live():
-			commits[step.TP] = a.commit(step, s, last)
+			commits[step.TP] = a.commit(step, starts[step.TP])
 		case last.ID <= state.Request:
 			asks[step.TP] = a.request(step, state)
 		default:
@@ -118,7 +119,7 @@ func (a *applier) round(ctx context.Context, withdraw bool) error {
 	}
 	err = a.cluster.Commit(ctx, a.sub.Group, commits)
 	switch {
-	case !sidecar.CommitTooLarge(err):
+	case !kafkaclient.CommitTooLarge(err):
 		return err
 	case a.metadataLimit <= leastMetadata:
 		return fmt.Errorf("%w; raise the brokers' offset.metadata.max.bytes, or act on fewer partitions at once", err)
@@ -143,17 +144,15 @@ func (a *applier) request(step *Step, state offsets.State) requests.Request {
 }
 
 // commit does for a stopped group what a member would: it follows the pending request, then ours.
-func (a *applier) commit(step *Step, s *Snapshot, pending requests.Request) kafkaclient.Commit {
-	state, committed := s.Position(step.TP)
-	epoch := s.Commits[step.TP].Epoch
-	if !committed {
-		state.Base, epoch = step.From, -1
+func (a *applier) commit(step *Step, from start.Start) kafkaclient.Commit {
+	position := from.Stored
+	if !from.HasCommit() {
+		position.Base = step.From
 	}
-	if pending.ID != a.ids[step.TP] {
-		state, epoch = sidecar.Follow(state, epoch, pending)
+	if from.Request.ID != a.ids[step.TP] {
+		position = position.Follow(from.Request)
 	}
-	state, epoch = sidecar.Follow(state, epoch, a.request(step, state))
-	return kafkaclient.Commit{Offset: state.Base, Epoch: epoch, Metadata: state.Encode(a.metadataLimit)}
+	return position.Follow(a.request(step, position.State)).Commit(a.metadataLimit)
 }
 
 // giveUp withdraws the open requests and says how things were left.

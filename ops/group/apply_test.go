@@ -131,7 +131,7 @@ func TestAPauseKeepsWhatIsFinishedAndASeekDiscardsIt(t *testing.T) {
 func TestASeekOfAStoppedGroupIsNotTiedToTheTopicOfTheLastCommit(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, testkafka.Start(t), offsets.State{Base: 4, Topic: 0xfeedbeef}.Encode(offsets.DefaultLimit))
-	if err := <-s.start(t.Context(), s.plan(seek(t, "7")), testkafka.Patience); err != nil || s.state().Base != 7 || s.state().Topic != 0 {
+	if err := <-s.start(t.Context(), s.plan(seek(t, "7")), testkafka.Patience); err != nil || s.state().Base != 7 || s.state().Topic == 0xfeedbeef {
 		t.Errorf("got %+v, %v", s.state(), err)
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
+	"github.com/pushka-sidecar/pushka/sidecar/start"
 )
 
 // TP names a partition.
@@ -79,13 +80,6 @@ func (g *Group) Snapshot(ctx context.Context) (*Snapshot, error) {
 // Live reports whether the group has members, which alone may then commit.
 func (s *Snapshot) Live() bool { return len(s.Members) > 0 }
 
-// Position returns what a partition's commit says, and whether there is one.
-func (s *Snapshot) Position(tp TP) (offsets.State, bool) {
-	commit, ok := s.Commits[tp]
-	state, _ := offsets.Decode(commit.Offset, commit.Metadata)
-	return state, ok
-}
-
 // foreign reports whether the members are some other kind of consumer. A sidecar may be given any
 // client.id, but its commits give it away.
 func (s *Snapshot) foreign() bool {
@@ -120,25 +114,25 @@ func (g *Group) open(ctx context.Context) (*Snapshot, error) {
 	return s, err
 }
 
-// partitions returns those of the subscription's topics, in order, or if it names none, of fallback.
-func (g *Group) partitions(ctx context.Context, fallback []string) (all []TP, err error) {
-	var topics []kafkaclient.Topic
+// describe returns the subscription's topics, or if it names none, those of fallback.
+func (g *Group) describe(ctx context.Context, fallback []string) (topics []kafkaclient.Topic, err error) {
 	if len(g.sub.Topics) > 0 {
 		topics, err = g.cluster.Resolve(ctx, g.sub)
-	} else if len(fallback) > 0 {
+	} else {
 		topics, err = g.cluster.Topics(ctx, fallback)
-	}
-	if err != nil {
-		return nil, err
 	}
 	for _, topic := range topics {
 		if topic.Err != nil {
 			return nil, topic.Err
 		}
-		all = append(all, topic.List()...)
 	}
-	slices.SortFunc(all, compare)
-	return all, nil
+	return topics, err
+}
+
+// starts returns where the group would begin on the topics, and their partitions in order.
+func (g *Group) starts(ctx context.Context, topics []kafkaclient.Topic) (start.Starts, []TP, error) {
+	starts, err := start.Read(ctx, g.cluster, g.sub.Group, topics)
+	return starts, slices.SortedFunc(maps.Keys(starts), compare), err
 }
 
 // settled reports whether the members have their partitions, with no rebalance under way.

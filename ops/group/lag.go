@@ -29,7 +29,8 @@ type PartitionLag struct {
 	TP
 	Committed *int64 `json:"committed"`
 	End       int64  `json:"end"`
-	Lag       *int64 `json:"lag"`
+	// Lag counts from where a sidecar would begin, which is the oldest record if Committed is outside the log.
+	Lag *int64 `json:"lag"`
 	// OldestAge is the age of the first record from the committed offset on.
 	OldestAge *time.Duration `json:"oldest_age_ns"`
 	Owner     string         `json:"owner"`
@@ -42,7 +43,15 @@ func (g *Group) Lag(ctx context.Context) (*Lag, error) {
 	if err != nil {
 		return nil, err
 	}
-	partitions, err := g.partitions(ctx, s.topics(true))
+	topics, err := g.describe(ctx, s.topics(true))
+	if err != nil {
+		return nil, err
+	}
+	starts, partitions, err := g.starts(ctx, topics)
+	if err != nil {
+		return nil, err
+	}
+	first, err := g.cluster.Earliest(ctx, partitions)
 	if err != nil {
 		return nil, err
 	}
@@ -57,11 +66,14 @@ func (g *Group) Lag(ctx context.Context) (*Lag, error) {
 		if owner, ok := s.Owners[tp]; ok {
 			row.Owner = memberName(owner)
 		}
-		if state, ok := s.Position(tp); ok {
-			row.Committed, row.Lag, row.Paused = &state.Base, new(row.End-state.Base), state.Paused
+		from := starts[tp].Position()
+		row.Paused = from.Paused
+		if starts[tp].HasCommit() {
+			next := from.Within(first[tp], row.End)
+			row.Committed, row.Lag = new(starts[tp].Stored.Base), new(row.End-next)
 			if *row.Lag > 0 {
 				lag.Total += *row.Lag
-				unfinished[tp] = state.Base
+				unfinished[tp] = next
 			}
 		}
 		lag.Partitions = append(lag.Partitions, row)

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
 )
 
 // Change is what an operator asks of a group.
@@ -26,6 +28,8 @@ type Plan struct {
 	Steps   []Step `json:"partitions"`
 	// Undo is the target that takes a seek back.
 	Undo string `json:"undo,omitempty"`
+
+	topics []kafkaclient.Topic
 }
 
 // Step is a plan's part for one partition.
@@ -49,7 +53,16 @@ func (g *Group) Plan(ctx context.Context, change Change) (*Plan, error) {
 	if s.foreign() {
 		return nil, fmt.Errorf("the members of group %q (such as %s) are not Pushka sidecars, and would not follow; a seek works once they are stopped", g.sub.Group, memberName(s.Members[0]))
 	}
-	partitions, err := g.scope(ctx, s, change)
+	// A settled group may keep offsets on topics that it no longer reads, where nobody would follow.
+	topics, err := g.describe(ctx, s.topics(!s.settled()))
+	if err != nil {
+		return nil, err
+	}
+	starts, partitions, err := g.starts(ctx, topics)
+	if err != nil {
+		return nil, err
+	}
+	partitions, err = g.scope(s, partitions, change)
 	if err != nil {
 		return nil, err
 	}
@@ -63,11 +76,11 @@ func (g *Group) Plan(ctx context.Context, change Change) (*Plan, error) {
 			return nil, err
 		}
 	}
-	plan := &Plan{Group: g.sub.Group, Members: len(s.Members)}
+	plan := &Plan{Group: g.sub.Group, Members: len(s.Members), topics: topics}
 	var undo []string
 	for _, tp := range partitions {
 		// With no commit, or one that retention has passed, a member would begin at the oldest record.
-		state, _ := s.Position(tp)
+		state := starts[tp].Stored
 		step := Step{TP: tp, From: max(state.Base, first[tp]), Paused: change.Paused}
 		if change.Seek != nil {
 			step.To, step.Paused = new(to[tp]), state.Paused
@@ -79,17 +92,12 @@ func (g *Group) Plan(ctx context.Context, change Change) (*Plan, error) {
 	return plan, nil
 }
 
-// scope returns the partitions that a change is for.
-func (g *Group) scope(ctx context.Context, s *Snapshot, change Change) ([]TP, error) {
-	// A settled group may keep offsets on topics that it no longer reads, where nobody would follow.
-	partitions, err := g.partitions(ctx, s.topics(!s.settled()))
-	if err != nil {
-		return nil, err
-	}
-	if len(partitions) == 0 {
+// scope returns those of the group's partitions that a change is for.
+func (g *Group) scope(s *Snapshot, all []TP, change Change) (partitions []TP, err error) {
+	if len(all) == 0 {
 		return nil, fmt.Errorf("group %q reads no topic yet that this command could act on", g.sub.Group)
 	}
-	if partitions, err = pick(partitions, change.Only); err != nil {
+	if partitions, err = pick(all, change.Only); err != nil {
 		return nil, err
 	}
 	if change.Seek != nil {

@@ -4,6 +4,7 @@ import (
 	"github.com/pushka-sidecar/pushka/dispatcher"
 
 	"github.com/pushka-sidecar/pushka/internal/record"
+	"github.com/pushka-sidecar/pushka/internal/render"
 )
 
 // AppTrouble says in a few fixed words what is wrong with the app, or "" if nothing is. An app that
@@ -18,14 +19,14 @@ func (s *Subscription) AppTrouble() string {
 	return ""
 }
 
-// Unready says why the subscription cannot deliver, or "" if it can. The words are fixed, because
-// they are served to the network and an app's reason may quote a record.
+// Unready says why the subscription cannot deliver, or "" if it can. It is served to the network, so
+// it leaves out the app's and the decoders' reasons, which may quote a record. Kafka's never do.
 func (s *Subscription) Unready() string {
 	switch {
 	case s.Phase == Draining || s.Phase == Drained:
 		return string(s.Phase)
 	case s.KafkaError != "":
-		return "Kafka cannot be reached, or refuses the subscription"
+		return "Kafka cannot be reached, or refuses the subscription: " + render.Text(s.KafkaError)
 	case s.AppTrouble() != "":
 		return s.AppTrouble()
 	case s.StageError != "":

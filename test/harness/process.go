@@ -93,6 +93,9 @@ func (p *Process) Signal(signal syscall.Signal) {
 	_ = p.cmd.Process.Signal(signal)
 }
 
+// PID returns the process's id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // Exited says whether the process has ended.
 func (p *Process) Exited() bool {
 	select {

@@ -60,8 +60,14 @@ func (c *Cluster) TryMembers(ctx context.Context, group string) (map[string][]Me
 // Commit stores an offset for a group that has no members, as Kafka's reset tool would.
 func (c *Cluster) Commit(group, topic string, partition int32, offset int64, metadata string) {
 	c.t.Helper()
+	c.CommitOffset(group, kadm.Offset{Topic: topic, Partition: partition, At: offset, LeaderEpoch: -1, Metadata: metadata})
+}
+
+// CommitOffset is Commit with a leader epoch, as a member's commit has.
+func (c *Cluster) CommitOffset(group string, offset kadm.Offset) {
+	c.t.Helper()
 	var offsets kadm.Offsets
-	offsets.Add(kadm.Offset{Topic: topic, Partition: partition, At: offset, LeaderEpoch: -1, Metadata: metadata})
+	offsets.Add(offset)
 	c.retry(func(ctx context.Context) error { return c.Admin.CommitAllOffsets(ctx, group, offsets) })
 }
 

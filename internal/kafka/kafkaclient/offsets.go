@@ -135,6 +135,12 @@ func (c *Cluster) Commit(ctx context.Context, group string, commits map[TP]Commi
 	return nil
 }
 
+// CommitTooLarge reports whether a commit may pass with less metadata. A broker limits each partition's, and
+// also the whole commit, which it stores as one batch.
+func CommitTooLarge(err error) bool {
+	return Code(err) == kafka.ErrOffsetMetadataTooLarge || Code(err) == kafka.ErrInvalidCommitOffsetSize
+}
+
 // groupResult returns the partitions of an answer about one group, or the first error in it.
 func groupResult(groups []kafka.ConsumerGroupTopicPartitions, err error) ([]kafka.TopicPartition, error) {
 	if err != nil || len(groups) == 0 {

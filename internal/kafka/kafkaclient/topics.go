@@ -3,6 +3,7 @@ package kafkaclient
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"strings"
 
@@ -19,6 +20,15 @@ type Topic struct {
 	Partitions int
 	// Err is set if the topic is missing or forbidden.
 	Err error
+}
+
+// Fingerprint tells a topic from another of the same name. It is zero if the brokers give no id.
+// Commits store it, so it must not change.
+func (t Topic) Fingerprint() uint32 { return crc32.ChecksumIEEE([]byte(t.ID)) }
+
+// Replaces reports whether t is known to be another topic than the one with this fingerprint.
+func (t Topic) Replaces(fingerprint uint32) bool {
+	return fingerprint != 0 && t.ID != "" && fingerprint != t.Fingerprint()
 }
 
 // List names the topic's partitions.
