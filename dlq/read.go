@@ -29,14 +29,10 @@ type Queue struct {
 	log     *slog.Logger
 }
 
-// ClientSettings leaves out the properties that are for the subscription's group. The group that keeps
-// redrives apart needs its own.
+// ClientSettings leaves out the properties that are for the subscription's group. No command joins it.
 func ClientSettings(cfg config.Kafka) config.Kafka {
 	cfg.Properties = maps.Clone(cfg.Properties)
-	maps.DeleteFunc(cfg.Properties, func(name, _ string) bool {
-		_, ours := lockProperties[name]
-		return ours || strings.HasPrefix(name, "group.")
-	})
+	maps.DeleteFunc(cfg.Properties, func(name, _ string) bool { return strings.HasPrefix(name, "group.") })
 	return cfg
 }
 

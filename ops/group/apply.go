@@ -9,6 +9,7 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
+	"github.com/pushka-sidecar/pushka/internal/kafka/grouplock"
 	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/kafka/requests"
 	"github.com/pushka-sidecar/pushka/internal/render"
@@ -28,6 +29,7 @@ const (
 )
 
 // Apply carries out a plan, and returns nil once every partition's commit shows that it has followed.
+// It first waits for any other command that is changing the group.
 // It decides anew in each round whether to ask the members or to commit for them, so the group may
 // start, stop or rebalance meanwhile. If timeout passes or ctx ends first, it withdraws what has not
 // been followed. progress hears how many partitions have followed, whenever that changes.
@@ -35,13 +37,22 @@ func (g *Group) Apply(ctx context.Context, plan *Plan, timeout time.Duration, pr
 	a := &applier{Group: g, plan: plan, expires: time.Now().Add(timeout), ids: map[TP]int64{}, metadataLimit: offsets.DefaultLimit}
 	waiting, cancel := context.WithDeadline(ctx, a.expires)
 	defer cancel()
+	var err error
+	switch a.writer, err = requests.NewWriter(waiting, g.cluster, g.sub.Group, plan.Steps[0].Topic); {
+	case err == nil:
+		defer a.writer.Release()
+	case errors.Is(err, requests.ErrForbidden):
+		a.forbidden = err
+	default:
+		return fmt.Errorf("nothing was changed: %w", err)
+	}
 	var trouble error
 	for reported := 0; waiting.Err() == nil && !hopeless(trouble); {
 		if err := a.round(waiting, false); waiting.Err() == nil {
 			trouble = err
 		}
 		if followed := len(plan.Steps) - len(a.open()); followed == len(plan.Steps) && trouble == nil {
-			return nil
+			return a.confirm(ctx)
 		} else if followed != reported {
 			reported = followed
 			progress(followed)
@@ -51,8 +62,36 @@ func (g *Group) Apply(ctx context.Context, plan *Plan, timeout time.Duration, pr
 	return a.giveUp(ctx, trouble)
 }
 
+var errOverridden = errors.New("another command changed the group at the same moment; see pushka lag, and try again")
+
+// confirm is for a change that was made without the lock. It waits for any other command's commit to land,
+// and fails if that has undone ours.
+func (a *applier) confirm(ctx context.Context) error {
+	if a.writer != nil {
+		return nil
+	}
+	sleep.For(ctx, lateCommit)
+	s, err := a.Snapshot(ctx)
+	if err != nil {
+		return fmt.Errorf("the change was committed, but could not be read back: %w", err)
+	}
+	starts := start.Decide(a.plan.topics, s.Commits, nil)
+	for i := range a.plan.Steps {
+		step := &a.plan.Steps[i]
+		if state := starts[step.TP].Stored.State; !step.shownBy(state) && (!s.Live() || state.Request != a.ids[step.TP]) {
+			step.Followed, err = false, fmt.Errorf("%s: %w", step.TP, errOverridden)
+		}
+	}
+	return err
+}
+
 // hopeless reports whether another round would meet the same error.
 func hopeless(err error) bool {
+	return refused(err) || errors.Is(err, grouplock.ErrLost) || errors.Is(err, errOverridden)
+}
+
+// refused reports whether Kafka will take none of our requests or commits.
+func refused(err error) bool {
 	code := kafkaclient.Code(err)
 	return errors.Is(err, requests.ErrForbidden) || kafkaclient.CommitTooLarge(err) ||
 		code == kafka.ErrGroupAuthorizationFailed || code == kafka.ErrTopicAuthorizationFailed
@@ -63,6 +102,9 @@ type applier struct {
 	*Group
 	plan    *Plan
 	expires time.Time
+	// Without access to the companion group, writer is nil and forbidden says so. A stopped group can still be changed.
+	writer    *requests.Writer
+	forbidden error
 	// ids has the id under which each partition was last asked, or committed for.
 	ids map[TP]int64
 	// metadataLimit is halved, as a member's is, until the broker takes the commits.
@@ -85,7 +127,6 @@ func (a *applier) round(ctx context.Context, withdraw bool) error {
 	if err != nil {
 		return err
 	}
-	// A stopped group can be changed without access to the companion group.
 	standing, err := requests.Read(ctx, a.cluster, a.sub.Group, a.open())
 	if err != nil && (s.Live() || !errors.Is(err, requests.ErrForbidden)) {
 		return err
@@ -96,8 +137,12 @@ func (a *applier) round(ctx context.Context, withdraw bool) error {
 		step := &a.plan.Steps[i]
 		state := starts[step.TP].Stored.State
 		id, last := a.ids[step.TP], standing[step.TP]
-		switch followed := id > 0 && state.Request >= id; {
+		// Only a command that takes no lock can have put a later request in the place of ours.
+		later := id > 0 && state.Request > id
+		switch followed := id > 0 && state.Request == id || later && step.shownBy(state); {
 		case step.Followed:
+		case later && !followed && !withdraw:
+			return fmt.Errorf("%s: %w", step.TP, errOverridden)
 		case followed || withdraw:
 			// What stays behind asks for nothing new. Kafka's own reset tool wipes the id from the
 			// commit, after which a pause must hold again and a seek must not be repeated.
@@ -113,9 +158,14 @@ func (a *applier) round(ctx context.Context, withdraw bool) error {
 		}
 	}
 	// If a note cannot be written, the request that it would replace expires soon.
-	_ = requests.Write(ctx, a.cluster, a.sub.Group, notes)
+	_ = a.write(ctx, notes)
 	if len(commits) == 0 {
-		return requests.Write(ctx, a.cluster, a.sub.Group, asks)
+		return a.write(ctx, asks)
+	}
+	if a.writer != nil {
+		if err := a.writer.Check(ctx); err != nil {
+			return err
+		}
 	}
 	err = a.cluster.Commit(ctx, a.sub.Group, commits)
 	switch {
@@ -127,6 +177,16 @@ func (a *applier) round(ctx context.Context, withdraw bool) error {
 	// The broker may have taken some partitions' commits, and those keep their marks.
 	a.metadataLimit /= 2
 	return a.round(ctx, withdraw)
+}
+
+func (a *applier) write(ctx context.Context, written map[TP]requests.Request) error {
+	switch {
+	case len(written) == 0:
+		return nil
+	case a.writer == nil:
+		return a.forbidden
+	}
+	return a.writer.Write(ctx, written)
 }
 
 // request words a step for a partition in the given state. Asking again keeps the id for as long as
@@ -160,7 +220,7 @@ func (a *applier) giveUp(ctx context.Context, trouble error) error {
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawWithin)
 	defer cancel()
 	withdrawErr := a.round(last, true)
-	if len(a.open()) > 0 && len(a.ids) > 0 && !hopeless(trouble) && sleep.For(last, lateCommit) {
+	if len(a.open()) > 0 && len(a.ids) > 0 && !refused(trouble) && sleep.For(last, lateCommit) {
 		// One withdrawal that went through is enough.
 		if err := a.round(last, true); err == nil {
 			withdrawErr = nil
@@ -170,7 +230,7 @@ func (a *applier) giveUp(ctx context.Context, trouble error) error {
 	switch {
 	case len(open) == 0:
 		return nil
-	case hopeless(trouble) && len(open) == len(a.plan.Steps):
+	case refused(trouble) && len(open) == len(a.plan.Steps):
 		return fmt.Errorf("nothing was changed: %w", trouble)
 	case ctx.Err() != nil:
 		trouble = errors.New("interrupted")

@@ -3,6 +3,7 @@ package group_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -182,11 +183,8 @@ func TestAPendingSeekOutlastsAPauseAndTheGroupsStopping(t *testing.T) {
 	s := newScene(t, testkafka.Start(t), "")
 	member := s.join("pushka")
 	// The command that asked for this seek was killed, so nobody but the pause can carry it out.
-	pending := requests.Request{ID: 5, Seek: true, Offset: 1, Expires: time.Now().Add(time.Hour)}
-	if err := requests.Write(t.Context(), s.cluster, s.name, map[group.TP]requests.Request{s.tp: pending}); err != nil {
-		t.Fatal(err)
-	}
-	if err := <-s.start(t.Context(), s.plan(group.Change{Paused: true}), time.Second); err == nil || s.standing().ID != pending.ID {
+	s.kafka.Commit(requests.Companion(s.name), s.tp.Topic, 0, 1, fmt.Sprintf("pushka-request1 id=5 paused=false seek=true expires=%d", time.Now().Add(time.Hour).UnixMilli()))
+	if err := <-s.start(t.Context(), s.plan(group.Change{Paused: true}), time.Second); err == nil || s.standing().ID != 5 {
 		t.Fatalf("a pause that gave up left %+v, %v", s.standing(), err)
 	}
 	paused := s.start(t.Context(), s.plan(group.Change{Paused: true}), testkafka.Patience)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
+	"github.com/pushka-sidecar/pushka/sidecar/offsets"
 )
 
 // Change is what an operator asks of a group.
@@ -42,6 +43,14 @@ type Step struct {
 	Paused bool `json:"paused"`
 	// Followed is set by Apply.
 	Followed bool `json:"followed"`
+}
+
+// shownBy reports whether a commit is as the step leaves it.
+func (s *Step) shownBy(state offsets.State) bool {
+	if s.To != nil {
+		return state.Base == *s.To
+	}
+	return state.Paused == s.Paused
 }
 
 // Plan changes nothing.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // Committed returns a group's commits on a topic, by partition.
@@ -94,4 +95,18 @@ func (c *Cluster) AwaitNoLag(group, topic string) {
 			return nil
 		})
 	}
+}
+
+// RemoveMembers ends the memberships of a classic group, as their sessions' timing out would.
+func (c *Cluster) RemoveMembers(group string) {
+	c.t.Helper()
+	described, err := c.Admin.DescribeGroups(context.Background(), group)
+	c.must(err, "describing group "+group)
+	leave := kmsg.NewPtrLeaveGroupRequest()
+	leave.Group = group
+	for _, member := range described[group].Members {
+		leave.Members = append(leave.Members, kmsg.LeaveGroupRequestMember{MemberID: member.MemberID})
+	}
+	_, err = leave.RequestWith(context.Background(), c.admin)
+	c.must(err, "removing the members of group "+group)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -41,10 +40,8 @@ func (c *Cluster) openAdmin(spend func()) (*kafka.AdminClient, upkeep, error) {
 		admin, _ := kafka.NewAdminClientFromProducer(producer) // fails only for a closed one
 		return admin, care, nil
 	}
-	// None of the user's tuning applies, least of all a static membership.
-	tuning := slices.Concat(consumerOnly, producerOnly, []string{"message.max.bytes", "receive.message.max.bytes"})
-	properties := layered(tuning, nil, c.properties, required)
-	properties["group.id"], properties["enable.auto.commit"] = *group, false
+	required["group.id"] = *group
+	properties := c.untuned(required)
 	onError := func(kafka.Error) {}
 	if c.journal.answered.Load() && text(properties, "debug") == "" {
 		// A client's log is polled ten times a second, for as long as the sidecar lives. It helps to find what

@@ -3,6 +3,7 @@ package kafkaclient
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -26,6 +27,17 @@ type Consumer struct {
 // auto.offset.reset and enable.partition.eof. It never commits by itself and reads committed only.
 func (c *Cluster) Consumer(defaults kafka.ConfigMap) (*Consumer, error) {
 	return c.newConsumer(consumerProperties(defaults, c.properties))
+}
+
+// UntunedConsumer makes a consumer for a group of Pushka's own, with exactly these settings for its membership.
+func (c *Cluster) UntunedConsumer(required kafka.ConfigMap) (*Consumer, error) {
+	return c.newConsumer(c.untuned(required))
+}
+
+// untuned leaves out the user's tuning of consumers and producers, and with it any static membership.
+func (c *Cluster) untuned(required kafka.ConfigMap) kafka.ConfigMap {
+	tuning := slices.Concat(consumerOnly, producerOnly, []string{"message.max.bytes", "receive.message.max.bytes"})
+	return layered(nil, nil, merge(tuning, c.properties), merge(nil, required, kafka.ConfigMap{"enable.auto.commit": false}))
 }
 
 func (c *Cluster) newConsumer(properties kafka.ConfigMap) (*Consumer, error) {
@@ -63,6 +75,13 @@ func (c *Consumer) CommitOffsets(offsets []kafka.TopicPartition) ([]kafka.TopicP
 		c.failed.Store(true)
 	}
 	return committed, err
+}
+
+// Commit is CommitOffsets that returns the first partition's error too.
+func (c *Consumer) Commit(commits map[TP]Commit) error {
+	committed, err := c.CommitOffsets(commitList(commits))
+	_, err = groupResult([]kafka.ConsumerGroupTopicPartitions{{Partitions: committed}}, err)
+	return err
 }
 
 // IsFatal reports whether a commit's error means that the consumer has stopped working for good.

@@ -56,17 +56,28 @@ func (c *Consumer) awaitCoordinator() bool {
 }
 
 // joined reports whether the client still holds a membership: leaving clears its member id under the
-// classic protocol, and its generation under the consumer protocol. The binding shows them only in
-// librdkafka's serialised form: a tag, the generation, and then the group and the member as C strings.
+// classic protocol, and its generation under the consumer protocol.
 func (c *Consumer) joined() bool {
+	id, generation := c.membership()
+	return id != "" && (c.classic || generation > 0)
+}
+
+// MemberID returns the id that the consumer has in its group, or "".
+func (c *Consumer) MemberID() string {
+	id, _ := c.membership()
+	return id
+}
+
+// membership reads what the binding shows only in librdkafka's serialised form: a tag, the generation, and
+// then the group and the member as C strings.
+func (c *Consumer) membership() (id string, generation int32) {
 	metadata, err := c.GetConsumerGroupMetadata()
 	if err != nil {
-		return false
+		return "", 0
 	}
 	rest, known := bytes.CutPrefix(reflect.ValueOf(metadata).Elem().Field(0).Bytes(), []byte("CGMDv2:"))
 	if !known {
-		return false
+		return "", 0
 	}
-	generation, names := int32(binary.NativeEndian.Uint32(rest)), bytes.Split(rest[4:], []byte{0}) //nolint:gosec // It is an int32.
-	return len(names[1]) > 0 && (c.classic || generation > 0)
+	return string(bytes.Split(rest[4:], []byte{0})[1]), int32(binary.NativeEndian.Uint32(rest)) //nolint:gosec // It is an int32.
 }

@@ -118,13 +118,7 @@ func (c *Cluster) Commit(ctx context.Context, group string, commits map[TP]Commi
 	if len(commits) == 0 {
 		return nil
 	}
-	request := []kafka.ConsumerGroupTopicPartitions{{Group: group}}
-	for name, commit := range commits {
-		request[0].Partitions = append(request[0].Partitions, kafka.TopicPartition{
-			Topic: &name.Topic, Partition: name.Partition,
-			Offset: kafka.Offset(commit.Offset), LeaderEpoch: &commit.Epoch, Metadata: &commit.Metadata,
-		})
-	}
+	request := []kafka.ConsumerGroupTopicPartitions{{Group: group, Partitions: commitList(commits)}}
 	_, err := Call(ctx, c, func(ctx context.Context, admin *kafka.AdminClient) ([]kafka.TopicPartition, error) {
 		result, err := admin.AlterConsumerGroupOffsets(ctx, request)
 		return groupResult(result.ConsumerGroupsTopicPartitions, err)
@@ -133,6 +127,17 @@ func (c *Cluster) Commit(ctx context.Context, group string, commits map[TP]Commi
 		return fmt.Errorf("committing offsets for group %q: %w", group, err)
 	}
 	return nil
+}
+
+// commitList gives commits in the client's form.
+func commitList(commits map[TP]Commit) (list []kafka.TopicPartition) {
+	for name, commit := range commits {
+		list = append(list, kafka.TopicPartition{
+			Topic: &name.Topic, Partition: name.Partition,
+			Offset: kafka.Offset(commit.Offset), LeaderEpoch: &commit.Epoch, Metadata: &commit.Metadata,
+		})
+	}
+	return list
 }
 
 // CommitTooLarge reports whether a commit may pass with less metadata. A broker limits each partition's, and

@@ -1,6 +1,6 @@
 // Package requests carries an operator's seeks and pauses to every member of a group, through Kafka
-// alone. A request is the metadata of a commit to the companion group GROUP.pushka, which never has
-// members, so anyone who may read that group can commit to it.
+// alone. A request is the metadata of a commit to the companion group GROUP.pushka, whose only member
+// is the command that is writing to it.
 package requests
 
 import (
@@ -53,20 +53,8 @@ func Read(ctx context.Context, c *kafkaclient.Cluster, group string, partitions 
 	return requests, nil
 }
 
-// Write replaces the requests for some partitions. A request whose ID is zero asks for nothing.
-func Write(ctx context.Context, c *kafkaclient.Cluster, group string, requests map[record.TopicPartition]Request) error {
-	if len(requests) == 0 {
-		return nil
-	}
-	commits := make(map[record.TopicPartition]kafkaclient.Commit, len(requests))
-	for tp, r := range requests {
-		commits[tp] = encode(r)
-	}
-	return explain(c.Commit(ctx, Companion(group), commits), group)
-}
-
 func explain(err error, group string) error {
-	if kafkaclient.Code(err) == kafka.ErrGroupAuthorizationFailed {
+	if kafkaclient.Code(err) == kafka.ErrGroupAuthorizationFailed || errors.Is(err, kafkaclient.ErrNotAllowed) {
 		return fmt.Errorf("%w: grant Read on group %q to the operator, and Describe on it to the sidecars", ErrForbidden, Companion(group))
 	}
 	return err

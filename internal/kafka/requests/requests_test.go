@@ -38,9 +38,14 @@ func TestReadReturnsOnlyTheRequestsThatStand(t *testing.T) {
 	written := maps.Clone(want)
 	written[p[2]] = Request{ID: 9, Seek: true, Expires: time.Now().Add(-time.Second)}
 	written[p[3]] = Request{}
-	if err := Write(t.Context(), c, group, written); err != nil {
+	w, err := NewWriter(t.Context(), c, group, p[0].Topic)
+	if err != nil {
 		t.Fatal(err)
 	}
+	if err := w.Write(t.Context(), written); err != nil {
+		t.Fatal(err)
+	}
+	w.Release()
 	k.Commit(Companion(group), p[4].Topic, 4, 1, "someone else's")
 	if got, err := Read(t.Context(), c, group, p); err != nil || !maps.Equal(got, want) {
 		t.Errorf("got %v, %v; want %v", got, err, want)
