@@ -92,7 +92,7 @@ func (q *Queue) Redrive(ctx context.Context, plan Redrive) (Progress, error) {
 }
 
 func (q *Queue) ensureReceipts(ctx context.Context) error {
-	receipts := &destination{cluster: q.cluster, kind: forReceipts, name: q.receiptTopic()}
+	receipts := &destination{cluster: q.cluster, kind: forReceipts, name: q.receiptTopic(), sourceLimit: kafkaDefaultLimit}
 	if err := receipts.ensure(ctx); err != nil {
 		return fmt.Errorf("a redrive notes what it has done in a second topic: %w", err)
 	}

@@ -1,6 +1,7 @@
 package dlq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
+	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/render"
 	"github.com/pushka-sidecar/pushka/internal/sleep"
@@ -20,19 +22,8 @@ import (
 var (
 	// ErrUnusable marks a fault of the dead-letter or receipt topic that waiting cannot mend.
 	ErrUnusable = errors.New("unusable")
-	// ErrMissing is Check's error for a topic that Ensure would try to create.
+	// ErrMissing is Check's error for a topic that Ensure would create.
 	ErrMissing = errors.New("does not exist yet")
-)
-
-const (
-	// kafkaDefaultLimit is assumed of a source topic whose settings we may not read.
-	kafkaDefaultLimit = 1<<20 + 12
-	// headroom is ample for the headers that a dead letter adds.
-	headroom = 16 << 10
-	// A topic's limit applies to compressed batches, and a source's producer may have compressed far
-	// better than ours does. So a new topic gets as much room as the cluster allows: roomy is under
-	// the brokers' default limit on a request, and modest suits hosted services that cap the setting.
-	roomy, modest = 64 << 20, 8 << 20
 )
 
 // kind is what a topic is for, as messages name it.
@@ -56,7 +47,7 @@ func (t *destination) ensure(ctx context.Context) error {
 	if err := t.check(ctx); !errors.Is(err, ErrMissing) {
 		return err
 	}
-	if err := t.create(ctx); err != nil {
+	if err := t.create(ctx, false); err != nil {
 		return err
 	}
 	// Brokers hear of a new topic a moment after the controller has made it.
@@ -76,7 +67,15 @@ func Check(ctx context.Context, c *kafkaclient.Cluster, topic string, sources []
 	if err != nil {
 		return err
 	}
-	return t.check(ctx)
+	if err = t.check(ctx); errors.Is(err, ErrMissing) {
+		return cmp.Or(t.create(ctx, true), err)
+	}
+	return err
+}
+
+// Needed reports whether a subscription writes dead letters by itself, and so must not start with an unusable topic.
+func Needed(sub *config.Subscription) bool {
+	return sub.Retry.Attempts != 0 || slices.ContainsFunc(sub.Rules, func(r config.Rule) bool { return r.Then == config.ThenDeadLetter })
 }
 
 // destination is a dead-letter or receipt topic, which may not exist.
@@ -84,8 +83,8 @@ type destination struct {
 	cluster *kafkaclient.Cluster
 	kind    kind
 	name    string
-	// sourceLimit is the largest max.message.bytes among the sources, if sourceKnown; otherwise a guess.
-	sourceLimit int
+	// sourceLimit is a guess unless sourceKnown.
+	sourceLimit sourceLimit
 	sourceKnown bool
 }
 
@@ -96,7 +95,7 @@ func newDestination(ctx context.Context, c *kafkaclient.Cluster, kind kind, name
 	}
 	t := &destination{cluster: c, kind: kind, name: name}
 	for _, s := range settings {
-		t.sourceLimit = max(t.sourceLimit, s.limit)
+		t.sourceLimit = max(t.sourceLimit, sourceLimit(s.limit))
 	}
 	if t.sourceKnown = t.sourceLimit > 0; !t.sourceKnown {
 		t.sourceLimit = kafkaDefaultLimit
@@ -116,15 +115,18 @@ func (t *destination) check(ctx context.Context) error {
 		t.cluster.Log().Warn("cannot tell whether the "+string(t.kind)+" expires records, is compacted or is too small; grant DescribeConfigs on it", "topic", t.name)
 		return nil
 	}
-	enlarge := t.alterCommand("max.message.bytes=" + strconv.Itoa(t.limits()[0]))
+	enlarge := t.alterCommand("max.message.bytes=" + strconv.Itoa(t.sourceLimit.advice()))
 	s := found[0]
 	switch {
 	case s.compacted:
 		return t.unusable("it is compacted, so a key's later record would erase the earlier; run: %s", t.alterCommand("cleanup.policy=delete"))
 	case s.limit == 0 || t.kind == forReceipts:
-	case s.limit < t.sourceLimit && t.sourceKnown:
+	case s.limit < int(t.sourceLimit) && t.sourceKnown:
 		return t.unusable("it takes records of %d bytes, and a source topic takes %d; run: %s", s.limit, t.sourceLimit, enlarge)
-	case s.limit < t.sourceLimit+headroom:
+	case s.limit < t.sourceLimit.withHeadroom():
+		if s.limit >= t.sourceLimit.advice() {
+			enlarge = "raise its max.message.bytes by 16 KiB if the cluster allows, or else keep records that much below the limit"
+		}
 		t.cluster.Log().Warn("the dead-letter topic has no room to spare, so a record near the size limit would hold up its key",
 			"topic", t.name, "max_message_bytes", s.limit, "fix", enlarge)
 	}
@@ -161,16 +163,11 @@ func (t *destination) checkAccess(ctx context.Context) error {
 	return nil
 }
 
-// limits are the values of max.message.bytes to try for a new topic, the best first.
-func (t *destination) limits() []int {
-	least := min(t.sourceLimit+headroom, math.MaxInt32)
-	return slices.Compact([]int{max(least, roomy), max(least, modest), least})
-}
-
-func (t *destination) create(ctx context.Context) error {
+// create makes the topic, or in a dry run only asks whether the cluster would.
+func (t *destination) create(ctx context.Context, dryRun bool) error {
 	var err error
-	for _, limit := range t.limits() {
-		err = t.createWith(ctx, limit)
+	for _, limit := range t.sourceLimit.candidates() {
+		err = t.createWith(ctx, limit, dryRun)
 		if code := kafkaclient.Code(err); code != kafka.ErrPolicyViolation && code != kafka.ErrInvalidConfig {
 			break
 		}
@@ -184,7 +181,7 @@ func (t *destination) create(ctx context.Context) error {
 		refusal, _ := errors.AsType[kafka.Error](err)
 		return t.unusable("it does not exist, and Pushka may not create it (%w); run: %s --create --topic %s "+
 			"--config cleanup.policy=delete --config retention.ms=-1 --config retention.bytes=-1 --config max.message.bytes=%d",
-			refusal, t.tool("kafka-topics.sh"), render.Shell(t.name), t.limits()[0])
+			refusal, t.tool("kafka-topics.sh"), render.Shell(t.name), t.sourceLimit.advice())
 	}
 	if err != nil {
 		return fmt.Errorf("creating %s %q: %w", t.kind, t.name, err)
@@ -192,7 +189,7 @@ func (t *destination) create(ctx context.Context) error {
 	return nil
 }
 
-func (t *destination) createWith(ctx context.Context, limit int) error {
+func (t *destination) createWith(ctx context.Context, limit int, dryRun bool) error {
 	// Partitions and replicas are the cluster's defaults.
 	request := []kafka.TopicSpecification{{Topic: t.name, NumPartitions: -1, ReplicationFactor: -1, Config: map[string]string{
 		"cleanup.policy":    "delete",
@@ -201,13 +198,13 @@ func (t *destination) createWith(ctx context.Context, limit int) error {
 		"max.message.bytes": strconv.Itoa(limit),
 	}}}
 	_, err := kafkaclient.Call(ctx, t.cluster, func(ctx context.Context, admin *kafka.AdminClient) (struct{}, error) {
-		results, err := admin.CreateTopics(ctx, request)
+		results, err := admin.CreateTopics(ctx, request, kafka.SetAdminValidateOnly(dryRun))
 		if err == nil && len(results) > 0 {
 			err = asError(results[0].Error)
 		}
 		return struct{}{}, err
 	})
-	if err == nil {
+	if err == nil && !dryRun {
 		t.cluster.Log().Info("created the "+string(t.kind), "topic", t.name, "max_message_bytes", limit)
 	}
 	return err

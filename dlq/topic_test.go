@@ -2,6 +2,9 @@ package dlq_test
 
 import (
 	"errors"
+	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -51,16 +54,46 @@ func TestEnsureCreatesATopicWithNoExpiryAndRoomForItsSources(t *testing.T) {
 	}
 }
 
-func TestEnsureTakesLessRoomWhereTheClusterCapsIt(t *testing.T) {
+// capLimit has the cluster refuse a new topic whose max.message.bytes is above most.
+func capLimit(k *testkafka.Cluster, most int) {
+	k.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.CreateTopics}, Err: kerr.PolicyViolation, Count: -1, When: func(r kmsg.Request) bool {
+		return slices.ContainsFunc(r.(*kmsg.CreateTopicsRequest).Topics[0].Configs, func(c kmsg.CreateTopicsRequestTopicConfig) bool {
+			limit, _ := strconv.Atoi(*c.Value)
+			return c.Name == "max.message.bytes" && limit > most
+		})
+	}})
+}
+
+func TestWhereTheClusterCapsTheLimitBothTheTopicAndTheAdviceKeepToIt(t *testing.T) {
 	t.Parallel()
-	k := testkafka.StartFake(t)
-	c, _ := clienttest.Open(t, config.Kafka{Brokers: k.Brokers})
-	k.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.CreateTopics}, Err: kerr.PolicyViolation})
-	if err := dlq.Ensure(t.Context(), c, "dead", nil); err != nil {
-		t.Fatal(err)
-	}
-	if got := topicSettings(t, k, "dead")["max.message.bytes"]; got != "8388608" {
-		t.Errorf("max.message.bytes is %s, want 8 MiB", got)
+	const mib = 1 << 20
+	for _, c := range []struct{ most, source, want int }{
+		{20 * mib, 2 * mib, 20 * mib}, {20 * mib, 20 * mib, 20 * mib}, {8 * mib, mib, 8 * mib}, {8 * mib, 8 * mib, 8 * mib}, {3 * mib, mib, mib + 16<<10},
+	} {
+		k := testkafka.StartFake(t)
+		cluster, log := clienttest.Open(t, config.Kafka{Brokers: k.Brokers})
+		capLimit(k, c.most)
+		sources := []string{k.Topic(1, "max.message.bytes="+strconv.Itoa(c.source))}
+		if err := dlq.Ensure(t.Context(), cluster, "dead", sources); err != nil {
+			t.Fatal(err)
+		}
+		if got := topicSettings(t, k, "dead")["max.message.bytes"]; got != strconv.Itoa(c.want) {
+			t.Errorf("%+v: max.message.bytes is %s", c, got)
+		}
+
+		tooSmall := dlq.Check(t.Context(), cluster, k.Topic(1, "max.message.bytes=100000"), sources)
+		noRoom := dlq.Check(t.Context(), cluster, k.Topic(1, "max.message.bytes="+strconv.Itoa(c.source)), sources)
+		k.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.CreateTopics}, Err: kerr.TopicAuthorizationFailed, Count: -1})
+		mayNotCreate := dlq.Check(t.Context(), cluster, "absent", sources)
+		advice := regexp.MustCompile(`max\.message\.bytes=(\d+)`).FindAllStringSubmatch(fmt.Sprint(tooSmall, noRoom, mayNotCreate, log), -1)
+		if len(advice) < 2 {
+			t.Fatalf("%+v: got %v and %v", c, tooSmall, mayNotCreate)
+		}
+		for _, match := range advice {
+			if limit, _ := strconv.Atoi(match[1]); limit < c.source || limit > c.most {
+				t.Errorf("%+v: the advice is %s", c, match[0])
+			}
+		}
 	}
 }
 

@@ -3,8 +3,11 @@ package dlq
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,6 +32,7 @@ type Writer struct {
 	producer     *producer.Producer
 	topic, group string
 	log          *slog.Logger
+	repairer     repairer
 
 	mu     sync.Mutex
 	alarms map[string]*alarm // by topic
@@ -38,13 +42,18 @@ type Writer struct {
 type alarm struct {
 	waiting int
 	logged  time.Time
+	// last is the latest failure.
+	last error
 	// raised is set from a logged failure until the logged recovery.
 	raised bool
 }
 
 // NewWriter returns a writer that is safe for concurrent use.
 func NewWriter(p *producer.Producer, sub *config.Subscription, log *slog.Logger) *Writer {
-	return &Writer{producer: p, topic: sub.DeadLetter.Topic, group: sub.Group, log: log, alarms: map[string]*alarm{}}
+	return &Writer{
+		producer: p, topic: sub.DeadLetter.Topic, group: sub.Group, log: log,
+		repairer: repairer{cluster: p.Cluster(), sub: sub}, alarms: map[string]*alarm{},
+	}
 }
 
 // Divert writes r and returns nil once the broker has confirmed it. It tries for ever, and fails only
@@ -62,6 +71,9 @@ func (w *Writer) Divert(ctx context.Context, r *record.Record, d record.Diversio
 			return err
 		}
 		w.complain(r, out, err)
+		if out.Topic == w.topic {
+			w.repairer.repair(ctx)
+		}
 		// The jitter also parts records that were refused only because they shared a batch.
 		sleep.For(ctx, backoff/2+rand.N(backoff/2))
 		err = w.write(ctx, out)
@@ -107,7 +119,8 @@ func (w *Writer) wait(topic string) {
 func (w *Writer) complain(r *record.Record, out producer.Record, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if a := w.alarms[out.Topic]; time.Since(a.logged) >= alarmInterval {
+	a := w.alarms[out.Topic]
+	if a.last = err; time.Since(a.logged) >= alarmInterval {
 		a.logged, a.raised = time.Now(), true
 		w.log.Error("cannot write a dead letter or forwarded record; its key waits while the write is retried",
 			"to", out.Topic, "topic", r.Topic, "partition", r.Partition, "offset", r.Offset,
@@ -115,11 +128,29 @@ func (w *Writer) complain(r *record.Record, out producer.Record, err error) {
 	}
 }
 
+// Trouble says which topic refuses the writes that are waiting, and why. It is nil if none waits.
+func (w *Writer) Trouble() error {
+	if unusable := w.repairer.unusable.Load(); unusable != nil {
+		return *unusable
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, topic := range slices.Sorted(maps.Keys(w.alarms)) {
+		if a := w.alarms[topic]; a.waiting > 0 && a.last != nil {
+			return fmt.Errorf("cannot write to topic %q: %w", topic, a.last)
+		}
+	}
+	return nil
+}
+
 func (w *Writer) stopWaiting(topic string, written bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	a := w.alarms[topic]
-	if a.waiting--; a.waiting == 0 && a.raised && written {
+	if a.waiting--; a.waiting == 0 && topic == w.topic {
+		w.repairer.unusable.Store(nil)
+	}
+	if a.waiting == 0 && a.raised && written {
 		a.raised = false
 		w.log.Info("the records that waited have been written", "to", topic)
 	}

@@ -28,9 +28,9 @@ func (m *member) commitChanges(ctx context.Context) {
 	}
 	if kafkaclient.IsFatal(err) {
 		// Poll reports it too, but only after every record that the client has fetched.
-		m.quit(fatal{m.cluster.Explain(err)})
+		m.quit(fatal{m.explain(err)})
 	} else if !duringRebalance(err) {
-		m.faults.note("commit", m.cluster.Explain(err))
+		m.faults.note("commit", m.explain(err))
 	}
 }
 
@@ -39,10 +39,25 @@ func (m *member) commitChanges(ctx context.Context) {
 func (m *member) commitForGood(ctx context.Context, parts []*partition) error {
 	for {
 		err := m.commitWith(ctx, func() error { return m.commit(parts) })
+		if kafkaclient.Code(err) == kafka.ErrUnknownTopicOrPart {
+			parts = m.stillThere(ctx, parts)
+		}
 		if err == nil || evicted(err) || !sleep.For(ctx, commitRetryPause) {
 			return err
 		}
 	}
+}
+
+// stillThere leaves out the partitions of topics that were deleted or recreated, which have nothing to commit.
+func (m *member) stillThere(ctx context.Context, parts []*partition) []*partition {
+	topics, _ := m.describe(ctx, each(parts, func(p *partition) string { return p.name.Topic }))
+	var there []*partition
+	for i, p := range parts {
+		if topics == nil || kafkaclient.Code(topics[i].Err) != kafka.ErrUnknownTopicOrPart && !topics[i].Replaces(p.topic) {
+			there = append(there, p)
+		}
+	}
+	return there
 }
 
 // commitWith runs commit once no other is in flight. The client's commits have no timeout, so it may

@@ -109,9 +109,9 @@ func (s *subscription) join(ctx context.Context, first []kafkaclient.Topic) erro
 }
 
 func (m *member) subscribe(topics []kafkaclient.Topic) {
-	m.log.Info("subscribing", "group", m.cfg.Group, "topics", names(topics))
-	if err := m.consumer.SubscribeTopics(names(topics), m.rebalance); err != nil {
-		m.quit(fmt.Errorf("subscribing to %v: %w", names(topics), m.cluster.Explain(err)))
+	m.log.Info("subscribing", "group", m.cfg.Group, "topics", kafkaclient.Names(topics))
+	if err := m.consumer.SubscribeTopics(kafkaclient.Names(topics), m.rebalance); err != nil {
+		m.quit(fmt.Errorf("subscribing to %v: %w", kafkaclient.Names(topics), m.cluster.Explain(err)))
 	}
 }
 
@@ -195,12 +195,11 @@ func (m *member) broken() bool {
 
 // onError handles an error that the client reports through Poll.
 func (m *member) onError(e kafka.Error) {
-	err := m.cluster.Explain(e)
+	err := m.explain(e)
 	switch code := e.Code(); {
 	case code == kafka.ErrUnreleasedInstanceID:
 		// After a crash, our own earlier membership holds the id until its session times out.
-		err = fmt.Errorf("group.instance.id %q is in use: %w", m.process.Kafka.Properties["group.instance.id"], err)
-		m.faults.note(m.joining(), err)
+		m.faults.note(joining, err)
 		m.quit(fatal{rejoin(err.Error())})
 	case code == kafka.ErrGroupIDNotFound:
 		// The group was deleted after our session had timed out. A new member creates it again.
@@ -208,7 +207,7 @@ func (m *member) onError(e kafka.Error) {
 	case e.IsFatal():
 		m.quit(fatal{err})
 	case code == kafka.ErrInconsistentGroupProtocol, code == kafka.ErrInvalidSessionTimeout:
-		m.quit(fmt.Errorf("cannot join group %s: %w", m.cfg.Group, err))
+		m.quit(fmt.Errorf("cannot join %w", err))
 	case kafkaclient.IsConnection(e), code == kafka.ErrUnknownTopicOrPart, code == kafka.ErrUnknownTopic, code == kafka.ErrUnknownPartition:
 		// The watchers find these too, and also see when they are over.
 	default:
@@ -220,11 +219,16 @@ func (m *member) onError(e kafka.Error) {
 	}
 }
 
+// explain names the group, topic, setting or grant that an error from the consumer is about.
+func (m *member) explain(err error) error {
+	return m.cluster.ExplainMember(err, m.cfg.Group, *m.topics.Load())
+}
+
 // consuming is the activity whose faults come through Poll. They are over once records or partitions come.
 const consuming = "consume"
 
 // joining is the activity whose faults outlast a member. They are over once the group takes one in.
-func (s *subscription) joining() string { return fmt.Sprintf("join group %q", s.cfg.Group) }
+const joining = "join the group"
 
 // do runs task on the poll goroutine, unless ctx ends first.
 func (m *member) do(ctx context.Context, task func()) {

@@ -74,7 +74,7 @@ func (m *member) assign(assigned []kafka.TopicPartition, cooperative bool) {
 	m.phase.Store(status.Running)
 	m.lostAll.Store(false)
 	m.faults.note(consuming, nil)
-	m.faults.note(m.joining(), nil)
+	m.faults.note(joining, nil)
 	if len(parts) > 0 {
 		m.rebalances.Add(1)
 		m.log.Info("partitions assigned", "partitions", each(parts, labelOf), "owned", len(m.parts))
@@ -135,7 +135,7 @@ func (m *member) drain(parts []*partition) {
 	defer cancel()
 	if err := m.commitForGood(ctx, parts); err != nil {
 		m.log.Warn("the last commit failed: what was acked since the one before will be repeated",
-			"partitions", each(parts, labelOf), "error", m.cluster.Explain(err))
+			"partitions", each(parts, labelOf), "error", m.explain(err))
 	}
 }
 

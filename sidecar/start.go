@@ -86,7 +86,7 @@ func (m *member) locate(gained []record.TopicPartition) (map[record.TopicPartiti
 func (m *member) tryLocate(ctx context.Context, gained []record.TopicPartition) (map[record.TopicPartition]start.Position, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*adminTimeout)
 	defer cancel()
-	all := names(*m.topics.Load())
+	all := kafkaclient.Names(*m.topics.Load())
 	for _, tp := range gained {
 		all = append(all, tp.Topic)
 	}

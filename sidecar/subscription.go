@@ -35,6 +35,7 @@ type subscription struct {
 	cluster    *kafkaclient.Cluster
 	transport  dispatcher.Transport
 	dispatcher *dispatcher.Dispatcher
+	diverter   *dlq.Writer
 	// stages is nil if the subscription uses none.
 	stages *stages.Stages
 	app    *appWatch
@@ -62,12 +63,13 @@ func newSubscription(s *Sidecar, cfg *config.Subscription) (*subscription, error
 	if err != nil {
 		return nil, err
 	}
+	diverter := dlq.NewWriter(s.producer, cfg, log)
 	sub := &subscription{
-		cfg: cfg, process: s.cfg, log: log, cluster: s.cluster, transport: toApp, stages: planner,
+		cfg: cfg, process: s.cfg, log: log, cluster: s.cluster, transport: toApp, stages: planner, diverter: diverter,
 		faults: newFaults(log), topicWatch: topicwatch.New(s.cluster.Topics),
 		buffer: int64(s.cfg.Buffer) / int64(len(s.cfg.Subscriptions)),
 		dispatcher: dispatcher.New(dispatcher.NewPolicy(cfg), dispatcher.Options{
-			Transport: toApp, Diverter: dlq.NewWriter(s.producer, cfg, log), Tracer: s.opts.Tracer, Log: log,
+			Transport: toApp, Diverter: diverter, Tracer: s.opts.Tracer, Log: log,
 		}),
 	}
 	sub.app = newAppWatch(toApp, sub.dispatcher.Pulse, log)
@@ -157,6 +159,9 @@ func (s *subscription) status() status.Subscription {
 		Consumed: s.consumed.Load(), Rebalances: s.rebalances.Load(),
 		CommitErrors: s.commitErrors.Load(), Expired: s.expired.Load(),
 		Stats: s.dispatcher.Stats(),
+	}
+	if err := s.diverter.Trouble(); err != nil {
+		snapshot.WriteError = err.Error()
 	}
 	if s.stages != nil {
 		snapshot.StageError, snapshot.Undecodable = s.stages.Outage(), s.stages.Undecodable()

@@ -42,7 +42,7 @@ func (s *subscription) resolve(ctx context.Context) ([]kafkaclient.Topic, error)
 	}
 	for _, t := range topics {
 		if slices.Contains(s.cfg.Topics, t.Name) {
-			s.faults.note("read topic "+t.Name, t.Err)
+			s.faults.note("read topic "+t.Name, t.Allows(kafka.ACLOperationRead))
 		}
 	}
 	if len(topics) == 0 {
@@ -67,22 +67,13 @@ func (s *subscription) checkForwards(ctx context.Context) {
 func (s *subscription) ensureDeadLetters(ctx context.Context, sources []kafkaclient.Topic) error {
 	ctx, cancel := context.WithTimeout(ctx, 4*adminTimeout)
 	defer cancel()
-	err := dlq.Ensure(ctx, s.cluster, s.cfg.DeadLetter.Topic, names(sources))
-	byRule := slices.ContainsFunc(s.cfg.Rules, func(r config.Rule) bool { return r.Then == config.ThenDeadLetter })
-	if errors.Is(err, dlq.ErrUnusable) && s.cfg.Retry.Attempts == 0 && !byRule {
+	err := dlq.Ensure(ctx, s.cluster, s.cfg.DeadLetter.Topic, kafkaclient.Names(sources))
+	if errors.Is(err, dlq.ErrUnusable) && !dlq.Needed(s.cfg) {
 		s.log.Warn("there is no dead-letter topic, so pushka skip works only with --discard", "error", err)
 		err = nil
 	}
 	s.faults.note("use the dead-letter topic", err)
 	return err
-}
-
-func names(topics []kafkaclient.Topic) []string {
-	all := make([]string, len(topics))
-	for i, t := range topics {
-		all[i] = t.Name
-	}
-	return all
 }
 
 func partitionsOf(topics []kafkaclient.Topic) (n int) {
@@ -107,7 +98,7 @@ func (m *member) watchTopics(ctx context.Context) {
 		return
 	}
 	known := *m.topics.Swap(&topics)
-	if len(topics) > 0 && !slices.Equal(names(topics), names(known)) {
+	if len(topics) > 0 && !slices.Equal(kafkaclient.Names(topics), kafkaclient.Names(known)) {
 		// A fault is reported, and a dead letter that cannot be written waits, so the rest can go on.
 		_ = m.ensureDeadLetters(ctx, topics)
 		m.do(ctx, func() { m.subscribe(topics) })

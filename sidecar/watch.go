@@ -47,7 +47,7 @@ func (m *member) watchStanding(ctx context.Context) {
 	}
 	if why := m.whyIdle(ctx); why != "" && len(m.owned()) == 0 {
 		m.idle.Store(why)
-		m.faults.note(m.joining(), nil)
+		m.faults.note(joining, nil)
 		m.phase.CompareAndSwap(status.Joining, status.Running)
 		m.log.Info("this member is idle", "reason", why)
 	}

@@ -49,7 +49,9 @@ const appPatience = 5 * time.Second
 type checker struct {
 	cfg     *config.Config
 	cluster *kafkaclient.Cluster
-	results []Result
+	// brokerSettings is empty unless they are needed and may be read.
+	brokerSettings map[string]kafka.ConfigEntryResult
+	results        []Result
 }
 
 // Run makes every check that the failures before it leave possible.
@@ -129,13 +131,6 @@ func (c *checker) subscription(ctx context.Context, sub *config.Subscription) {
 	}
 }
 
-func (c *checker) brokers(ctx context.Context) (string, error) {
-	cluster, err := kafkaclient.Call(ctx, c.cluster, func(ctx context.Context, admin *kafka.AdminClient) (kafka.DescribeClusterResult, error) {
-		return admin.DescribeCluster(ctx)
-	})
-	return render.Plural(len(cluster.Nodes), "broker"), err
-}
-
 // topic checks that a topic exists and allows an operation.
 func (c *checker) topic(ctx context.Context, name string, operation kafka.ACLOperation) (string, error) {
 	topic, err := c.cluster.TopicFor(ctx, name, operation)
@@ -145,7 +140,10 @@ func (c *checker) topic(ctx context.Context, name string, operation kafka.ACLOpe
 func (c *checker) deadLetters(ctx context.Context, sub *config.Subscription, sources []string) (string, error) {
 	err := dlq.Check(ctx, c.cluster, sub.DeadLetter.Topic, sources)
 	if errors.Is(err, dlq.ErrMissing) {
-		return sub.DeadLetter.Topic + " does not exist yet; a start creates it, which takes the Create permission", nil
+		return sub.DeadLetter.Topic + " does not exist yet; a start creates it", nil
+	}
+	if errors.Is(err, dlq.ErrUnusable) && !dlq.Needed(sub) {
+		err = warning{fmt.Errorf("a sidecar would run, but pushka skip would work only with --discard: %w", err)}
 	}
 	return sub.DeadLetter.Topic + " can take them", err
 }

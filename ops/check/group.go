@@ -18,8 +18,13 @@ import (
 
 // group checks that a sidecar may join the group, and could agree on an assignor with its members.
 func (c *checker) group(ctx context.Context, sub *config.Subscription) (string, error) {
+	if err := c.sessionTimeout(); err != nil {
+		return "", err
+	}
 	s, err := group.New(c.cluster, sub).Snapshot(ctx)
-	if err != nil {
+	if kafkaclient.Code(err) == kafka.ErrGroupAuthorizationFailed {
+		return "", kafkaclient.Denied(kafka.ACLOperationRead, "group", sub.Group)
+	} else if err != nil {
 		return "", err
 	}
 	if err := kafkaclient.Allowed(s.AuthorizedOperations, kafka.ACLOperationRead, "group", sub.Group); err != nil {

@@ -90,6 +90,10 @@ func standing(s *Subscription) (findings []Finding) {
 			fmt.Sprintf("An operator paused %d of this member's %s, with a lag of %s.", paused, render.Plural(len(s.Partitions), "partition"), render.Count(lag)),
 			"Resume when the reason for the pause has passed.", s.groupCommand("resume")})
 	}
+	if s.WriteError != "" && s.KafkaError == "" {
+		findings = append(findings, Finding{"write_refused", "Dead letters or forwarded records wait, and so do their keys: " + render.Text(s.WriteError),
+			"Fix that topic. The writes are retried until it takes them.", s.groupCommand("check")})
+	}
 	if s.Phase == Running && s.Idle != "" && s.KafkaError == "" {
 		findings = append(findings, Finding{"idle_member", "This member has no partitions: " + render.Text(s.Idle) + ".",
 			"More members than partitions add no speed. Raise concurrency.max or add partitions, or run fewer pods.",
@@ -128,7 +132,7 @@ func stuckFinding(s *Subscription, stuck []dispatcher.Trouble) Finding {
 	switch {
 	case t.State == "diverting":
 		f.Problem += ": the broker does not confirm its dead letter or forwarded copy."
-		f.Remedy = "The log has the broker's reason. Fix that topic, or give the record up for good with skip --discard."
+		f.Remedy = "Fix that topic, or give the record up for good with skip --discard."
 		f.Command = s.groupCommand("check")
 	case t.Reason == "":
 		f.Problem += ": the app has not answered."

@@ -27,6 +27,8 @@ func (s *Subscription) Unready() string {
 		return string(s.Phase)
 	case s.KafkaError != "":
 		return "Kafka cannot be reached, or refuses the subscription: " + render.Text(s.KafkaError)
+	case s.WriteError != "":
+		return render.Text(s.WriteError)
 	case s.AppTrouble() != "":
 		return s.AppTrouble()
 	case s.StageError != "":

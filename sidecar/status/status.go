@@ -32,6 +32,8 @@ type Subscription struct {
 	// KafkaError and AppError are empty while Kafka and the app can be reached.
 	KafkaError string `json:"kafka_error,omitempty"`
 	AppError   string `json:"app_error,omitempty"`
+	// WriteError is set while a topic refuses dead letters or forwarded records.
+	WriteError string `json:"write_error,omitempty"`
 	// StageError is set while decoding waits for the schema registry.
 	StageError string `json:"stage_error,omitempty"`
 	// Undecodable is a record's reason, while none decodes and their dead letters are slowed to a trickle.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
@@ -38,24 +39,11 @@ func (c *Cluster) Group(ctx context.Context, name string) (kafka.ConsumerGroupDe
 
 // TopicFor describes a topic, and fails unless it exists and allows the operation.
 func (c *Cluster) TopicFor(ctx context.Context, name string, operation kafka.ACLOperation) (Topic, error) {
-	d, err := Call(ctx, c, func(ctx context.Context, admin *kafka.AdminClient) (d kafka.TopicDescription, err error) {
-		result, err := admin.DescribeTopics(ctx, kafka.NewTopicCollectionOfTopicNames([]string{name}),
-			kafka.SetAdminOptionIncludeAuthorizedOperations(true), kafka.SetAdminRequestTimeout(attemptTimeout))
-		if err != nil {
-			return d, err
-		}
-		if len(result.TopicDescriptions) != 1 {
-			return d, fmt.Errorf("topic %q: %w", name, errUndescribed)
-		}
-		if d = result.TopicDescriptions[0]; d.Error.Code() != kafka.ErrNoError {
-			return d, fmt.Errorf("topic %q: %w", name, d.Error)
-		}
-		return d, nil
-	})
+	topics, err := c.Topics(ctx, []string{name})
 	if err != nil {
 		return Topic{}, err
 	}
-	return c.topic(name, d), Allowed(d.AuthorizedOperations, operation, "topic", name)
+	return topics[0], topics[0].Allows(operation)
 }
 
 // Allowed looks for an operation among those that a description grants. Brokers that do not tell leave
@@ -64,5 +52,11 @@ func Allowed(granted []kafka.ACLOperation, wanted kafka.ACLOperation, kind, name
 	if len(granted) == 0 || slices.Contains(granted, wanted) {
 		return nil
 	}
-	return fmt.Errorf("%w: grant %s on %s %q", ErrNotAllowed, wanted, kind, name)
+	return Denied(wanted, kind, name)
+}
+
+// Denied is the error that names a missing grant.
+func Denied(wanted kafka.ACLOperation, kind string, names ...string) error {
+	operation := wanted.String()[:1] + strings.ToLower(wanted.String()[1:])
+	return fmt.Errorf(`%w: grant %s on %s "%s"`, ErrNotAllowed, operation, kind, strings.Join(names, `", "`))
 }

@@ -29,33 +29,6 @@ func IsConnection(err error) bool {
 	}
 }
 
-// remedies say what to do about the errors that have one usual cause.
-var remedies = map[kafka.ErrorCode]string{
-	kafka.ErrUnknownTopicOrPart: missingTopic,
-	kafka.ErrUnknownTopic:       missingTopic,
-	kafka.ErrUnknownPartition:   missingTopic,
-	kafka.ErrTopicException:     "a topic's name is up to 249 letters, digits, dots, underscores and hyphens",
-	kafka.ErrTopicAuthorizationFailed: "an ACL is missing: this principal needs Read on a topic to consume it, " +
-		"and Write to produce to it",
-	kafka.ErrGroupAuthorizationFailed:   "an ACL is missing: this principal needs Read on the group",
-	kafka.ErrClusterAuthorizationFailed: "an ACL is missing: to produce, this principal needs Write on the topic, and before Kafka 2.8 IdempotentWrite on the cluster",
-	kafka.ErrInconsistentGroupProtocol: "the group's live members use another assignor: set partition.assignment.strategy " +
-		"in kafka.properties to theirs (often range), or stop them first",
-	kafka.ErrUnsupportedAssignor:   "the brokers have no such assignor: change group.remote.assignor in kafka.properties",
-	kafka.ErrFencedInstanceID:      sharedInstanceID,
-	kafka.ErrUnreleasedInstanceID:  sharedInstanceID,
-	kafka.ErrInvalidSessionTimeout: "set session.timeout.ms in kafka.properties within the brokers' group.min.session.timeout.ms and group.max.session.timeout.ms",
-	kafka.ErrMsgSizeTooLarge:       "raise the topic's max.message.bytes; if that is under 1 MB and the record is smaller, lower batch.size in kafka.properties",
-	kafka.ErrNotEnoughReplicas:     "fewer replicas are in sync than the topic's min.insync.replicas",
-	kafka.ErrInvalidTimestamp:      "the record's timestamp is outside the topic's message.timestamp.before.max.ms or message.timestamp.after.max.ms",
-	kafka.ErrInvalidRecord:         "the broker refused the record; a compacted topic takes no null keys",
-}
-
-const (
-	missingTopic     = "it does not exist: check the name, or create it"
-	sharedInstanceID = "another member has the same group.instance.id: give each pod its own"
-)
-
 type explained struct {
 	error
 	remedy string
@@ -73,7 +46,7 @@ func (c *Cluster) Explain(err error) error {
 		return err
 	}
 	if remedy, ok := remedies[Code(err)]; ok {
-		return explained{err, remedy}
+		return explained{err, remedy.words(c.properties)}
 	}
 	if !IsConnection(err) {
 		return err

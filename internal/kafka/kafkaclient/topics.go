@@ -20,6 +20,25 @@ type Topic struct {
 	Partitions int
 	// Err is set if the topic is missing or forbidden.
 	Err error
+	// granted is what we may do to the topic; empty if the brokers do not tell.
+	granted []kafka.ACLOperation
+}
+
+// Allows fails unless the topic exists, and may be used so.
+func (t Topic) Allows(operation kafka.ACLOperation) error {
+	if t.Err != nil {
+		return t.Err
+	}
+	return Allowed(t.granted, operation, "topic", t.Name)
+}
+
+// Names returns the topics' names.
+func Names(topics []Topic) []string {
+	names := make([]string, len(topics))
+	for i, t := range topics {
+		names[i] = t.Name
+	}
+	return names
 }
 
 // Fingerprint tells a topic from another of the same name. It is zero if the brokers give no id.
@@ -47,7 +66,7 @@ func (c *Cluster) Topics(ctx context.Context, names []string) ([]Topic, error) {
 	}
 	distinct := kafka.NewTopicCollectionOfTopicNames(sortedSet(names))
 	return Call(ctx, c, func(ctx context.Context, admin *kafka.AdminClient) ([]Topic, error) {
-		result, err := admin.DescribeTopics(ctx, distinct, kafka.SetAdminRequestTimeout(attemptTimeout))
+		result, err := admin.DescribeTopics(ctx, distinct, kafka.SetAdminOptionIncludeAuthorizedOperations(true), kafka.SetAdminRequestTimeout(attemptTimeout))
 		if err != nil {
 			return nil, err
 		}
@@ -73,7 +92,7 @@ func (c *Cluster) topic(name string, d kafka.TopicDescription) Topic {
 	if d.Error.Code() != kafka.ErrNoError {
 		return Topic{Name: name, Err: c.Explain(fmt.Errorf("topic %q: %w", name, d.Error))}
 	}
-	topic := Topic{Name: name, Partitions: len(d.Partitions)}
+	topic := Topic{Name: name, Partitions: len(d.Partitions), granted: d.AuthorizedOperations}
 	if d.TopicID.GetMostSignificantBits() != 0 || d.TopicID.GetLeastSignificantBits() != 0 {
 		topic.ID = d.TopicID.String()
 	}

@@ -97,6 +97,9 @@ func New(cluster *kafkaclient.Cluster, log *slog.Logger) *Producer {
 	}
 }
 
+// Cluster returns the cluster that the producer writes to.
+func (p *Producer) Cluster() *kafkaclient.Cluster { return p.cluster }
+
 // Close fails the records that are not yet confirmed, and returns within a few seconds.
 func (p *Producer) Close() {
 	p.clients.Close()
