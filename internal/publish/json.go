@@ -75,14 +75,13 @@ func (p *parser) reset(data []byte) {
 }
 
 func (p *parser) record(r *producer.Record) error {
-	hasValue := false
+	var keyField, valueField []byte
 	err := p.object(func(name []byte) (err error) {
 		switch string(name) {
-		case "key":
-			r.Key, err = p.bytes()
-		case "value":
-			r.Value, err = p.bytes()
-			hasValue = true
+		case "key", "key_text":
+			r.Key, err = p.content(name, &keyField)
+		case "value", "value_text":
+			r.Value, err = p.content(name, &valueField)
 		case "headers":
 			first := len(p.headers)
 			err = p.array(p.header)
@@ -90,18 +89,19 @@ func (p *parser) record(r *producer.Record) error {
 		case "timestamp_ms":
 			r.TimestampMs, err = p.integer()
 		default:
-			err = errors.New("a record has only key, value, headers and timestamp_ms")
+			err = errors.New("a record has only key or key_text, value or value_text, headers and timestamp_ms")
 		}
 		return inField(name, err)
 	})
-	if err == nil && !hasValue {
-		return errors.New(`"value" is missing; for a tombstone, give null`)
+	if err == nil && valueField == nil {
+		return errors.New(`"value" is missing; give it or "value_text", and for a tombstone, give null`)
 	}
 	return err
 }
 
 func (p *parser) header() error {
 	var h record.Header
+	var valueField []byte
 	hasKey := false
 	err := p.object(func(name []byte) (err error) {
 		switch string(name) {
@@ -109,10 +109,10 @@ func (p *parser) header() error {
 			var key []byte
 			key, err = p.text()
 			h.Key, hasKey = string(key), true
-		case "value":
-			h.Value, err = p.bytes()
+		case "value", "value_text":
+			h.Value, err = p.content(name, &valueField)
 		default:
-			err = errors.New("a header has only key and value")
+			err = errors.New("a header has only key, and value or value_text")
 		}
 		return inField(name, err)
 	})
@@ -171,6 +171,19 @@ func (p *parser) integer() (int64, error) {
 	return n, nil
 }
 
+// content reads a key or a value in the form that its field's name says. given is the field that has been read for
+// it, if any.
+func (p *parser) content(name []byte, given *[]byte) ([]byte, error) {
+	if *given != nil && !bytes.Equal(*given, name) {
+		return nil, fmt.Errorf("%q is there too; give one of the two", *given)
+	}
+	*given = name
+	if bytes.HasSuffix(name, []byte("_text")) && p.d.PeekKind() != jsontext.KindNull {
+		return p.text()
+	}
+	return p.bytes()
+}
+
 // bytes reads null, base64, or an object or array that stands for its own text.
 func (p *parser) bytes() ([]byte, error) {
 	value, err := p.value()
@@ -197,7 +210,7 @@ func (p *parser) base64(quoted []byte) ([]byte, error) {
 	free := p.decoded[len(p.decoded):cap(p.decoded)]
 	n, err := base64.StdEncoding.Decode(free, text)
 	if err != nil {
-		return nil, fmt.Errorf("a string must be standard base64, with padding: %w", err)
+		return nil, fmt.Errorf("a string must be standard base64, with padding; for text, use key_text or value_text: %w", err)
 	}
 	p.decoded = p.decoded[:len(p.decoded)+n]
 	return free[:n:n], nil
