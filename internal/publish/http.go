@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"math/bits"
 	"net/http"
 	"strconv"
 	"strings"
@@ -33,7 +35,11 @@ type request struct {
 	parser parser
 }
 
-var requests = sync.Pool{New: func() any { return new(request) }}
+// pools keeps requests by size, so that one never holds buffers far larger than the budget has counted for it.
+var pools [bits.UintSize + 1]sync.Pool
+
+// poolFor returns the pool for bodies of about this size.
+func poolFor(size int64) *sync.Pool { return &pools[bits.Len(uint(size/smallBody))] } //nolint:gosec // No size is below -1.
 
 // A reader makes records of a request.
 type reader func(*request) ([]producer.Record, error)
@@ -60,12 +66,26 @@ func (s *Service) publishRequest(w http.ResponseWriter, r *http.Request, read re
 	if err := s.admit(topic); err != nil {
 		return nil, err
 	}
-	in := requests.Get().(*request)
-	defer requests.Put(in)
-	in.header = r.Header
-	if err := s.readBody(&in.body, w, r); err != nil {
+	if err := s.checkHead(r); err != nil {
 		return nil, err
 	}
+	body, err := s.budget.admit(w, r, func([]byte) int64 { return r.ContentLength })
+	defer body.release()
+	if err != nil {
+		// Most clients send all of a request before they look for an answer, and would see only a broken connection.
+		_, _ = io.CopyN(io.Discard, body, int64(s.cfg.MaxRequest))
+		return nil, err
+	}
+	in, ok := poolFor(max(r.ContentLength, body.reserved)).Get().(*request)
+	if !ok {
+		in = new(request)
+	}
+	defer func() { poolFor(int64(in.body.Len())).Put(in) }()
+	in.header = r.Header
+	if err := s.readBody(&in.body, http.MaxBytesReader(w, body, int64(s.cfg.MaxRequest)), r.ContentLength); err != nil {
+		return nil, err
+	}
+	body.keep(int64(in.body.Len()))
 	records, err := read(in)
 	if err != nil {
 		if !errors.Is(err, errTooMany) {
@@ -76,25 +96,28 @@ func (s *Service) publishRequest(w http.ResponseWriter, r *http.Request, read re
 	return s.publish(r.Context(), topic, records)
 }
 
-func (s *Service) readBody(body *bytes.Buffer, w http.ResponseWriter, r *http.Request) error {
-	limit := int64(s.cfg.MaxRequest)
-	if r.ContentLength > limit {
+func (s *Service) checkHead(r *http.Request) error {
+	if r.ContentLength > int64(s.cfg.MaxRequest) {
 		return s.tooLarge()
 	}
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return invalid.errorf("the body has Content-Encoding %.50q; send it uncompressed", encoding)
 	}
-	body.Reset()
+	return nil
+}
+
+func (s *Service) readBody(into *bytes.Buffer, body io.Reader, size int64) error {
+	into.Reset()
 	// This also keeps an empty body from being nil, which would make it a tombstone.
-	body.Grow(int(max(r.ContentLength, 0)) + bytes.MinRead)
-	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, limit))
-	if _, past := errors.AsType[*http.MaxBytesError](err); past {
+	into.Grow(int(max(size, 0)) + bytes.MinRead)
+	switch _, err := into.ReadFrom(body); {
+	case err == nil, errors.Is(err, errStalled):
+		return err
+	case errors.As(err, new(*http.MaxBytesError)):
 		return s.tooLarge()
-	}
-	if err != nil {
+	default:
 		return invalid.errorf("reading the body: %w", err)
 	}
-	return nil
 }
 
 // readSingle reads a record in the form in which HTTP delivers a single one.

@@ -29,12 +29,13 @@ const (
 type Service struct {
 	producer *producer.Producer
 	cfg      config.Publish
+	budget   *budget
 	routes   *http.ServeMux
 }
 
 // New returns a service that writes only to cfg.Topics.
 func New(p *producer.Producer, cfg config.Publish) *Service {
-	s := &Service{producer: p, cfg: cfg}
+	s := &Service{producer: p, cfg: cfg, budget: newBudget(int64(cfg.MaxRequest))}
 	s.routes = s.newRoutes()
 	return s
 }
@@ -49,6 +50,7 @@ var (
 	invalid     = class{http.StatusBadRequest, codes.InvalidArgument}
 	forbidden   = class{http.StatusForbidden, codes.PermissionDenied}
 	missing     = class{http.StatusNotFound, codes.NotFound}
+	stalled     = class{http.StatusRequestTimeout, codes.Unavailable}
 	oversize    = class{http.StatusRequestEntityTooLarge, codes.InvalidArgument}
 	full        = class{http.StatusTooManyRequests, codes.Unavailable}
 	unconfirmed = class{http.StatusServiceUnavailable, codes.Unavailable}

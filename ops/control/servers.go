@@ -28,8 +28,9 @@ func start(a *api, log *slog.Logger, handlers map[net.Listener]http.Handler) (st
 		// There is no write timeout: /drained and profiles take as long as they take.
 		server := &http.Server{
 			Handler: handler, Protocols: &protocols, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 64 << 10,
-			// The default window of 1 MiB would make publishers take turns.
-			HTTP2:       &http.HTTP2Config{MaxReceiveBufferPerConnection: 4<<20 - 1, MaxReceiveBufferPerStream: 4<<20 - 1},
+			// The default window of 1 MiB for a connection would make its publishers take turns. A stream's window is what
+			// each of them can make us hold before the budget has a say.
+			HTTP2:       &http.HTTP2Config{MaxReceiveBufferPerConnection: 4<<20 - 1, MaxReceiveBufferPerStream: 512 << 10},
 			BaseContext: func(net.Listener) context.Context { return ctx },
 			ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 		}
