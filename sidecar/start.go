@@ -45,16 +45,12 @@ func (m *member) trySettleStart(ctx context.Context, topics []kafkaclient.Topic)
 	if err != nil {
 		return err
 	}
-	commits := map[record.TopicPartition]kafkaclient.Commit{}
 	for _, topic := range topics {
 		if err := starts.Locate(ctx, m.cluster, topic, m.startOn(topic)); err != nil {
 			return err
 		}
-		for _, tp := range starts.Uncommitted(topic) {
-			commits[tp] = starts[tp].Stored.Commit(offsets.DefaultLimit)
-		}
 	}
-	return m.cluster.Commit(ctx, m.cfg.Group, commits)
+	return m.cluster.Commit(ctx, m.cfg.Group, starts.Unsettled())
 }
 
 // readStarts keeps the pauses of a topic that was recreated, which Kafka deleted with its commits.
@@ -113,12 +109,8 @@ func (m *member) tryLocate(ctx context.Context, gained []record.TopicPartition) 
 			continue
 		}
 		positions[tp] = s.Position()
-		switch s.Reason {
-		case start.Recreated:
+		if s.Reason == start.Recreated {
 			m.log.Warn(recreatedLine, "partition", tp.String())
-		case start.Copied:
-			m.log.Info("the commit was copied from another cluster; going on from its offset", "partition", tp.String(), "offset", s.Stored.Base)
-		default:
 		}
 	}
 	return positions, nil

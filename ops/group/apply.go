@@ -75,7 +75,7 @@ func (a *applier) confirm(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("the change was committed, but could not be read back: %w", err)
 	}
-	starts := start.Decide(a.plan.topics, s.Commits, nil)
+	starts := s.starts(a.plan.topics, nil)
 	for i := range a.plan.Steps {
 		step := &a.plan.Steps[i]
 		if state := starts[step.TP].Stored.State; !step.shownBy(state) && (!s.Live() || state.Request != a.ids[step.TP]) {
@@ -131,7 +131,7 @@ func (a *applier) round(ctx context.Context, withdraw bool) error {
 	if err != nil && (s.Live() || !errors.Is(err, requests.ErrForbidden)) {
 		return err
 	}
-	starts := start.Decide(a.plan.topics, s.Commits, standing)
+	starts := s.starts(a.plan.topics, standing)
 	asks, notes, commits := map[TP]requests.Request{}, map[TP]requests.Request{}, map[TP]kafkaclient.Commit{}
 	for i := range a.plan.Steps {
 		step := &a.plan.Steps[i]

@@ -15,6 +15,7 @@ import (
 
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/kafka/requests"
 	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
 	"github.com/pushka-sidecar/pushka/sidecar/start"
@@ -79,6 +80,11 @@ func (g *Group) Snapshot(ctx context.Context) (*Snapshot, error) {
 
 // Live reports whether the group has members, which alone may then commit.
 func (s *Snapshot) Live() bool { return len(s.Members) > 0 }
+
+// starts returns where the group would begin on the topics, given the requests that stand.
+func (s *Snapshot) starts(topics []kafkaclient.Topic, standing map[TP]requests.Request) start.Starts {
+	return start.Group{Commits: s.Commits, Requests: standing, NeverJoined: kafkaclient.NeverJoined(s.ConsumerGroupDescription)}.Decide(topics)
+}
 
 // foreign reports whether the members are some other kind of consumer. A sidecar may be given any
 // client.id, but its commits give it away.

@@ -5,6 +5,7 @@ package start
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
@@ -62,21 +63,37 @@ func Read(ctx context.Context, c *kafkaclient.Cluster, group string, topics []ka
 	if err != nil && !errors.Is(err, requests.ErrForbidden) {
 		return nil, err
 	}
-	return Decide(topics, commits, standing), nil
+	facts := Group{Commits: commits, Requests: standing}
+	starts := facts.Decide(topics)
+	if !slices.ContainsFunc(partitions, func(tp record.TopicPartition) bool { return starts[tp].Reason == Recreated }) {
+		return starts, nil
+	}
+	description, err := c.Group(ctx, group)
+	if err != nil {
+		return nil, err
+	}
+	facts.NeverJoined = kafkaclient.NeverJoined(description)
+	return facts.Decide(topics), nil
 }
 
-// Decide is Read for a caller that has the commits and requests already.
-func Decide(
-	topics []kafkaclient.Topic, commits map[record.TopicPartition]kafkaclient.Commit, standing map[record.TopicPartition]requests.Request,
-) Starts {
+// Group is what Kafka holds about a group.
+type Group struct {
+	Commits  map[record.TopicPartition]kafkaclient.Commit
+	Requests map[record.TopicPartition]requests.Request
+	// NeverJoined says that the group has had no member on this cluster.
+	NeverJoined bool
+}
+
+// Decide is Read for a caller that has asked Kafka already.
+func (g Group) Decide(topics []kafkaclient.Topic) Starts {
 	starts := Starts{}
 	var inGroup pauses
 	inTopic := make([]pauses, len(topics))
 	for i, topic := range topics {
 		for _, tp := range topic.List() {
-			if commit, ok := commits[tp]; ok {
-				s := fromCommit(topic, commit)
-				s.Request = standing[tp]
+			if commit, ok := g.Commits[tp]; ok {
+				s := g.fromCommit(topic, commit)
+				s.Request = g.Requests[tp]
 				starts[tp] = s
 				inGroup.count(s)
 				inTopic[i].count(s)
@@ -91,8 +108,8 @@ func Decide(
 			s.Reason, s.Stored.Paused = NewTopic, inGroup.all()
 		}
 		for _, tp := range topic.List() {
-			if _, ok := commits[tp]; !ok {
-				s.Request = standing[tp]
+			if _, ok := g.Commits[tp]; !ok {
+				s.Request = g.Requests[tp]
 				starts[tp] = s
 			}
 		}
@@ -115,14 +132,14 @@ func (p *pauses) all() bool { return p.partitions > 0 && p.paused == p.partition
 // fromCommit reads a commit, which may have been made on a topic with another id.
 //
 // Kafka deletes a topic's commits with it. So such a commit either came from a member just after the topic
-// was recreated, or was copied from another cluster. A member commits the leader epoch of the records
-// it read; a mirror has its own epochs, so MirrorMaker leaves the epoch out.
-func fromCommit(topic kafkaclient.Topic, commit kafkaclient.Commit) Start {
+// was recreated, or was copied from another cluster. It is a copy if the group has had no member here, or
+// if it has no leader epoch: a member commits that of the records it read, and MirrorMaker leaves it out.
+func (g Group) fromCommit(topic kafkaclient.Topic, commit kafkaclient.Commit) Start {
 	state, _ := offsets.Decode(commit.Offset, commit.Metadata)
 	s := Start{Stored: Position{State: state, LeaderEpoch: commit.Epoch}}
 	switch {
 	case !topic.Replaces(state.Topic):
-	case commit.Epoch < 0:
+	case g.NeverJoined || commit.Epoch < 0:
 		// Only the committed offset was translated, so the marks above it may name other records here.
 		s.Reason, s.Stored = Copied, s.Stored.MovedTo(commit.Offset)
 	default:
@@ -140,6 +157,18 @@ func (s Starts) Uncommitted(topic kafkaclient.Topic) (partitions []record.TopicP
 		}
 	}
 	return partitions
+}
+
+// Unsettled returns the commits to make before the group is joined: for partitions that have none, and in
+// place of copied ones, which may no longer be known as copies once it has had a member. Locate must precede it.
+func (s Starts) Unsettled() map[record.TopicPartition]kafkaclient.Commit {
+	commits := map[record.TopicPartition]kafkaclient.Commit{}
+	for tp, from := range s {
+		if !from.HasCommit() || from.Reason == Copied {
+			commits[tp] = from.Stored.Commit(offsets.DefaultLimit)
+		}
+	}
+	return commits
 }
 
 // Locate finds the offsets of a topic's partitions that have no commit.

@@ -41,7 +41,7 @@ func TestACommitIsReadByWhereItWasMade(t *testing.T) {
 		"by a mirror that translates": {elsewhere, 7, -1, start.Committed, 7, nil},
 	} {
 		metadata := offsets.State{Base: 10, Topic: c.topic, Marks: marks}.Encode(offsets.DefaultLimit)
-		got := start.Decide(both, commits{order(0): {Offset: c.offset, Epoch: c.epoch, Metadata: metadata}}, nil)[order(0)]
+		got := start.Group{Commits: commits{order(0): {Offset: c.offset, Epoch: c.epoch, Metadata: metadata}}}.Decide(both)[order(0)]
 		if p := got.Position(); got.Reason != c.reason || p.Base != c.base || p.Topic != here || !reflect.DeepEqual(p.Marks, c.marks) {
 			t.Errorf("%s: got %+v", name, got)
 		}
@@ -66,7 +66,7 @@ func TestWhatAppearsAmongPausedPartitionsIsPaused(t *testing.T) {
 		"a pause under way":  {commits{order(0): running}, map[tp]requests.Request{order(0): {ID: 8, Paused: true}}, true, true},
 		"a resume under way": {commits: commits{order(0): paused}, standing: map[tp]requests.Request{order(0): {ID: 8}}},
 	} {
-		starts := start.Decide(both, c.commits, c.standing)
+		starts := start.Group{Commits: c.commits, Requests: c.standing}.Decide(both)
 		if added, newTopic := starts[order(2)].Position().Paused, starts[invoice].Position().Paused; added != c.added || newTopic != c.newTopic {
 			t.Errorf("%s: the added partition is paused: %t, and the other topic: %t", name, added, newTopic)
 		}
@@ -76,13 +76,13 @@ func TestWhatAppearsAmongPausedPartitionsIsPaused(t *testing.T) {
 func TestAPauseIsRememberedOnlyUntilACommitIsSeen(t *testing.T) {
 	var pauses start.Pauses
 	pauses.Remember(order(0), true)
-	starts := start.Decide(both, nil, nil)
+	starts := start.Group{}.Decide(both)
 	pauses.Apply(starts)
 	if !starts[order(0)].Position().Paused || !starts[order(2)].Position().Paused || starts[invoices.List()[0]].Position().Paused {
 		t.Errorf("after the topic lost its commits: %+v", starts)
 	}
-	pauses.Apply(start.Decide(both, commits{order(0): committed(false)}, nil))
-	starts = start.Decide(both, nil, nil)
+	pauses.Apply(start.Group{Commits: commits{order(0): committed(false)}}.Decide(both))
+	starts = start.Group{}.Decide(both)
 	if pauses.Apply(starts); starts[order(0)].Position().Paused {
 		t.Error("a pause outlived its resume")
 	}

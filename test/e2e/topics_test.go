@@ -59,49 +59,60 @@ func recreate(s *harness.Scene, partitions int) {
 }
 
 func TestOffsetsCopiedToAMirrorGoOnAsCheckAndLagSay(t *testing.T) {
-	t.Parallel()
-	source := harness.New(t, harness.Options{})
-	source.Produce(harness.Keyed(40, 10)...)
-	sidecar := source.Start()
-	source.Finish()
-	sidecar.Stop()
-	commit := source.Kafka.Committed(source.Group, source.Topic)[0]
-
-	mirror := harness.New(t, harness.Options{})
-	records := harness.Keyed(50, 10)
-	mirror.Kafka.Produce(mirror.Topic, records...)
-	mirror.Expect(records[40:]...)
 	// MirrorMaker copies the offset and the metadata, and no leader epoch.
-	mirror.Kafka.Commit(mirror.Group, mirror.Topic, 0, commit.At, commit.Metadata)
-	config := "--config=" + mirror.Config()
-	if text, lag := operate(t, "check", config), groupLag(t, config); !strings.Contains(text, "another cluster, with a backlog of 10 ") || lag.Total != 10 {
-		t.Errorf("the lag is %d, and check printed:\n%s", lag.Total, text)
-	}
-	mirror.Start()
-	mirror.Finish()
-	if got := mirror.App.Counts().Deliveries; got != 10 {
-		t.Errorf("%d deliveries, want 10", got)
-	}
+	inCases(t, map[string]bool{"by MirrorMaker, on the way back": false, "with their leader epochs": true}, func(t *testing.T, withEpoch bool) {
+		source := harness.New(t, harness.Options{})
+		source.Produce(harness.Keyed(40, 10)...)
+		sidecar := source.Start()
+		source.Finish()
+		sidecar.Stop()
+
+		mirror := harness.New(t, harness.Options{})
+		copied := source.Kafka.Committed(source.Group, source.Topic)[0]
+		copied.Topic = mirror.Topic
+		if !withEpoch {
+			copied.LeaderEpoch = -1
+			earlier := mirror.Start()
+			mirror.AwaitShared(earlier)
+			earlier.Stop()
+		}
+		records := harness.Keyed(50, 10)
+		mirror.Kafka.Produce(mirror.Topic, records...)
+		mirror.Expect(records[40:]...)
+		mirror.Kafka.CommitOffset(mirror.Group, copied)
+		config := "--config=" + mirror.Config()
+		if text, lag := operate(t, "check", config), groupLag(t, config); !strings.Contains(text, "another cluster, with a backlog of 10 ") || lag.Total != 10 {
+			t.Errorf("the lag is %d, and check printed:\n%s", lag.Total, text)
+		}
+		mirror.Start()
+		mirror.Finish()
+		if got := mirror.App.Counts().Deliveries; got != 10 {
+			t.Errorf("%d deliveries, want 10", got)
+		}
+	})
 }
 
 func TestACommitThatOutlivedItsTopicStartsOverAsCheckAndLagSay(t *testing.T) {
-	t.Parallel()
-	s := harness.New(t, harness.Options{})
-	s.Produce(harness.Keyed(40, 10)...)
-	sidecar := s.Start()
-	s.Kafka.AwaitNoLag(s.Group, s.Topic)
-	sidecar.Stop()
-	late := s.Kafka.Committed(s.Group, s.Topic)[0]
-	recreate(s, 1)
-	s.Produce(fresh(50, 1)...)
-	s.Kafka.CommitOffset(s.Group, late)
+	inCases(t, protocols, func(t *testing.T, protocol string) {
+		s := harness.New(t, harness.Options{Settings: []string{protocol}})
+		s.Produce(harness.Keyed(40, 10)...)
+		sidecar := s.Start()
+		s.Kafka.AwaitNoLag(s.Group, s.Topic)
+		sidecar.Stop()
+		late := s.Kafka.Committed(s.Group, s.Topic)[0]
+		// Kafka may delete a group that has no commits, and no member could then have made a late one.
+		s.Kafka.Commit(s.Group, s.DLQTopic, 0, 0, "")
+		recreate(s, 1)
+		s.Produce(fresh(50, 1)...)
+		s.Kafka.CommitOffset(s.Group, late)
 
-	config := "--config=" + s.Config()
-	if text, lag := operate(t, "check", config), groupLag(t, config); !strings.Contains(text, "backlog of 50 records; the topic was recreated") || lag.Total != 50 {
-		t.Errorf("the lag is %d, and check printed:\n%s", lag.Total, text)
-	}
-	s.Start()
-	wantFreshOnce(t, s, 50)
+		config := "--config=" + s.Config()
+		if text, lag := operate(t, "check", config), groupLag(t, config); !strings.Contains(text, "backlog of 50 records; the topic was recreated") || lag.Total != 50 {
+			t.Errorf("the lag is %d, and check printed:\n%s", lag.Total, text)
+		}
+		s.Start()
+		wantFreshOnce(t, s, 50)
+	})
 }
 
 func TestATopicRecreatedAtOnceIsReadFromItsBeginningOnce(t *testing.T) {

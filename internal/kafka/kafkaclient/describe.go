@@ -37,6 +37,12 @@ func (c *Cluster) Group(ctx context.Context, name string) (kafka.ConsumerGroupDe
 	return d, nil
 }
 
+// NeverJoined reports whether a group has only been committed to from outside. Its first member gives a
+// group a protocol type, which it keeps when it is empty again.
+func NeverJoined(d kafka.ConsumerGroupDescription) bool {
+	return d.IsSimpleConsumerGroup && d.Type != kafka.ConsumerGroupTypeConsumer && len(d.Members) == 0
+}
+
 // TopicFor describes a topic, and fails unless it exists and allows the operation.
 func (c *Cluster) TopicFor(ctx context.Context, name string, operation kafka.ACLOperation) (Topic, error) {
 	topics, err := c.Topics(ctx, []string{name})
