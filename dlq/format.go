@@ -35,8 +35,8 @@ const (
 	version = "1"
 )
 
-// ErrForeign means that a record in the dead-letter topic was not written by Pushka.
-var ErrForeign = errors.New("not a dead letter: it has no " + HeaderVersion + " header")
+// errForeign means that a record in the dead-letter topic was not written by Pushka.
+var errForeign = errors.New("not a dead letter: it has no " + HeaderVersion + " header")
 
 // Letter is a dead letter, read back.
 type Letter struct {
@@ -81,15 +81,15 @@ func ownHeaders(headers []record.Header) []record.Header {
 	return own
 }
 
-// Parse reads a record of the dead-letter topic. The letter shares m's bytes. Its text comes from
+// parseLetter reads a record of the dead-letter topic. The letter shares m's bytes. Its text comes from
 // whoever can write to the topic, so it must be escaped wherever it is shown.
-func Parse(m *kafka.Message) (Letter, error) {
+func parseLetter(m *kafka.Message) (Letter, error) {
 	r := new(record.Record)
 	kafkaclient.Fill(r, m)
 	fields := fields{headers: r.Headers}
 	switch v, ok := fields.find(HeaderVersion); {
 	case !ok:
-		return Letter{}, ErrForeign
+		return Letter{}, errForeign
 	case v != version:
 		return Letter{}, fmt.Errorf("the dead letter has format version %.20q, and this Pushka reads %s: use a newer one", v, version)
 	}

@@ -38,7 +38,7 @@ func TestVersionOneIsWrittenAndRead(t *testing.T) {
 		t.Errorf("wrote %q", got)
 	}
 	want := Letter{Record: r, Group: "billing", Attempts: 8, Cause: record.Exhausted, Reason: "500: no", Partition: 1, Offset: 2}
-	if got, err := Parse(storedAs(versionOne)); err != nil || !reflect.DeepEqual(got, want) {
+	if got, err := parseLetter(storedAs(versionOne)); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("read %+v, %v", got, err)
 	}
 }
@@ -46,7 +46,7 @@ func TestVersionOneIsWrittenAndRead(t *testing.T) {
 func TestASecondRoundReplacesTheFirstRoundsHeaders(t *testing.T) {
 	r := &record.Record{Topic: "billing.dlq", Headers: slices.Clone(versionOne)}
 	headers := letterHeaders(r, "second", record.Diversion{Cause: record.Rejected})
-	letter, err := Parse(storedAs(headers))
+	letter, err := parseLetter(storedAs(headers))
 	if err != nil || len(headers) != len(versionOne) || letter.Group != "second" || letter.Reason != "" {
 		t.Errorf("got %q, %v", headers, err)
 	}
@@ -56,16 +56,16 @@ func TestASecondRoundReplacesTheFirstRoundsHeaders(t *testing.T) {
 }
 
 func TestParseNamesWhatIsWrongWithALetter(t *testing.T) {
-	if _, err := Parse(storedAs(versionOne[:1])); !errors.Is(err, ErrForeign) {
-		t.Errorf("got %v for a record without the headers, want ErrForeign", err)
+	if _, err := parseLetter(storedAs(versionOne[:1])); !errors.Is(err, errForeign) {
+		t.Errorf("got %v for a record without the headers, want errForeign", err)
 	}
 	for i, h := range versionOne[2:] {
-		if _, err := Parse(storedAs(slices.Delete(slices.Clone(versionOne), i+2, i+3))); err == nil || !strings.Contains(err.Error(), h.Key) {
+		if _, err := parseLetter(storedAs(slices.Delete(slices.Clone(versionOne), i+2, i+3))); err == nil || !strings.Contains(err.Error(), h.Key) {
 			t.Errorf("without %s got %v", h.Key, err)
 		}
 	}
 	for name, value := range map[string]string{HeaderVersion: "2", HeaderPartition: "4294967296", HeaderOffset: "1e3"} {
-		_, err := Parse(storedAs(append(slices.Clone(versionOne), record.Header{Key: name, Value: []byte(value)})))
+		_, err := parseLetter(storedAs(append(slices.Clone(versionOne), record.Header{Key: name, Value: []byte(value)})))
 		if err == nil || !strings.Contains(err.Error(), value) {
 			t.Errorf("with %s=%s got %v", name, value, err)
 		}
@@ -77,7 +77,7 @@ func FuzzAnyRecordMakesALetterThatReadsBack(f *testing.F) {
 	f.Add(HeaderOffset, []byte("x"), strings.Repeat("a\xff", 600), int64(-1))
 	f.Fuzz(func(t *testing.T, name string, value []byte, reason string, offset int64) {
 		r := &record.Record{Topic: "t", Offset: offset, Headers: []record.Header{{Key: name, Value: value}}}
-		letter, err := Parse(storedAs(letterHeaders(r, "g", record.Diversion{Reason: reason})))
+		letter, err := parseLetter(storedAs(letterHeaders(r, "g", record.Diversion{Reason: reason})))
 		if err != nil || letter.Record.Offset != offset {
 			t.Fatalf("got %+v, %v", letter, err)
 		}

@@ -146,7 +146,7 @@ func (q *Queue) begin(ctx context.Context, filter Filter) (*reading, error) {
 func (r *reading) each(ctx context.Context, visit func(*Entry) error) error {
 	return r.merge(ctx, r.topic, func(m *kafka.Message) error {
 		r.seen.Add(1)
-		letter, err := Parse(m)
+		letter, err := parseLetter(m)
 		if err != nil {
 			if r.passed.Invalid++; r.passed.Invalid <= invalidToLog {
 				r.log.Warn("a record in the dead-letter topic cannot be read, and is left where it is", "topic", r.topic.Name,

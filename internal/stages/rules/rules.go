@@ -20,8 +20,8 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/config"
 )
 
-// CostLimit bounds one evaluation, in CEL's units: about one for each operation, or for ten bytes read.
-const CostLimit = 1_000_000
+// costLimit bounds one evaluation, in CEL's units: about one for each operation, or for ten bytes read.
+const costLimit = 1_000_000
 
 const smallRecord = 8 << 10
 
@@ -167,12 +167,12 @@ func plan(env *cel.Env, ast *cel.Ast, size sizeBound) (cel.Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	if estimate.Min > CostLimit {
-		return nil, fmt.Errorf("it costs at least %d on every record, and the limit is %d; simplify it", estimate.Min, CostLimit)
+	if estimate.Min > costLimit {
+		return nil, fmt.Errorf("it costs at least %d on every record, and the limit is %d; simplify it", estimate.Min, costLimit)
 	}
 	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize), cel.CustomDecoratorV2(mixNumbers)}
-	if estimate.Max > CostLimit {
-		options = append(options, cel.CostLimit(CostLimit))
+	if estimate.Max > costLimit {
+		options = append(options, cel.CostLimit(costLimit))
 	}
 	return env.Program(ast, options...)
 }
