@@ -118,8 +118,8 @@ func (r *report) show(path, value string) string {
 
 // quote shows a value in an error: short, and without what precedes an @, which may be a password.
 func quote(value string) string {
-	if at := strings.LastIndexByte(value, '@'); at >= 0 {
-		value = "…" + value[at:]
+	if _, host, found := strings.CutLast(value, "@"); found {
+		value = "…@" + host
 	}
 	return strconv.Quote(render.Cut(value, longestShown))
 }

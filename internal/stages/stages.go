@@ -116,9 +116,9 @@ func (s *Stages) compile(sub *config.Subscription, log *slog.Logger) error {
 			return fmt.Errorf("%s.when: %w", name, err)
 		}
 		s.rules = append(s.rules, &rule{
-			expression: expression{Expr: when, log: log.With("rule", name, "when", r.When),
-				warning: "a rule failed on a record, and does not apply to it; test for what may be absent, with has() or in"},
-			plan: planOf(name, r),
+			Expr: when, log: log.With("rule", name, "when", r.When),
+			warning: "a rule failed on a record, and does not apply to it; test for what may be absent, with has() or in",
+			plan:    planOf(name, r),
 		})
 	}
 	if sub.OrderingKey == "" {

@@ -96,7 +96,7 @@ func (a *api) status(w http.ResponseWriter, r *http.Request) {
 
 func (a *api) skip(w http.ResponseWriter, r *http.Request) {
 	// A field that is left out must not stand for partition 0 or offset 0.
-	skip := Skip{TopicPartition: record.TopicPartition{Partition: -1}, Offset: -1}
+	skip := Skip{Partition: -1, Offset: -1}
 	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, 4<<10))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(&skip)

@@ -16,7 +16,7 @@ func TestTheTargetIsShownWithoutItsQuery(t *testing.T) {
 
 func TestTheAuthorOfAnAppIsShownAnOrder(t *testing.T) {
 	var out strings.Builder
-	d := &demo{Options: Options{Out: &out}, broker: &broker{}, cfg: &config.Config{Subscriptions: make([]config.Subscription, 1)}}
+	d := &demo{Out: &out, broker: &broker{}, cfg: &config.Config{Subscriptions: make([]config.Subscription, 1)}}
 	d.introduce()
 	if want := string(sample(0).Value); !strings.Contains(out.String(), want) {
 		t.Errorf("%s is not in:\n%s", want, &out)

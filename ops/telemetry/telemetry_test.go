@@ -176,7 +176,7 @@ func TestEachRecordOfABatchStaysInItsOwnTrace(t *testing.T) {
 	end := tr.StartCall("s", req)
 	continued, fresh, unsampled := *req.Deliveries[0].Trace, *req.Deliveries[1].Trace, *req.Deliveries[2].Trace
 	clear(req.Deliveries) // as a stream does
-	end(dispatcher.Reply{Acked: []uint64{9, 10, 11, 99}, Failed: []dispatcher.Failure{{ID: 11, Verdict: dispatcher.Verdict{Kind: dispatcher.Retry, Reason: "private"}}}})
+	end(dispatcher.Reply{Acked: []uint64{9, 10, 11, 99}, Failed: []dispatcher.Failure{{ID: 11, Kind: dispatcher.Retry, Reason: "private"}}})
 
 	spans := recorder.Ended()
 	if len(spans) != 2 {

@@ -234,7 +234,7 @@ type lane struct {
 
 // runOf names the run that a record is part of, if its call may hold runs.
 func (a *App) runOf(r *Record) (lane, bool) {
-	l, rules := lane{Partition: promise.Partition{Topic: r.Topic, Index: r.Partition}}, a.options.Rules
+	l, rules := lane{Topic: r.Topic, Index: r.Partition}, a.options.Rules
 	if rules.ByPartition {
 		return l, true
 	}

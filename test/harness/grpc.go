@@ -16,7 +16,6 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	pushkav1 "github.com/pushka-sidecar/pushka/proto/pushka/v1"
-	"github.com/pushka-sidecar/pushka/test/promise"
 )
 
 type grpcApp struct {
@@ -149,7 +148,7 @@ func fromProto(protos ...*pushkav1.Record) []*Record {
 	records := make([]*Record, len(protos))
 	for i, p := range protos {
 		records[i] = &Record{
-			ID:  promise.ID{Topic: p.GetTopic(), Partition: p.GetPartition(), Offset: p.GetOffset()},
+			Topic: p.GetTopic(), Partition: p.GetPartition(), Offset: p.GetOffset(),
 			Key: p.GetKey(), Value: p.GetValue(), TimestampMs: p.GetTimestampMs(), Attempt: int(p.GetAttempt()),
 			deliveryID: p.GetDeliveryId(),
 		}

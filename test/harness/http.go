@@ -125,7 +125,7 @@ func fromHeaders(h http.Header) (*Record, error) {
 		return plain
 	}
 	r := &Record{
-		ID:          promise.ID{Topic: h.Get("Pushka-Topic"), Partition: int32(number("Pushka-Partition")), Offset: number("Pushka-Offset")},
+		Topic: h.Get("Pushka-Topic"), Partition: int32(number("Pushka-Partition")), Offset: number("Pushka-Offset"),
 		TimestampMs: number("Pushka-Timestamp"), Attempt: int(number("Pushka-Attempt")),
 	}
 	if key, ok := h["Pushka-Key"]; ok {
