@@ -64,10 +64,10 @@ func (g *Group) Apply(ctx context.Context, plan *Plan, timeout time.Duration, pr
 
 var errOverridden = errors.New("another command changed the group at the same moment; see pushka lag, and try again")
 
-// confirm is for a change that was made without the lock. It waits for any other command's commit to land,
-// and fails if that has undone ours.
+// confirm follows our own commits to a stopped group, which a command that may not take the lock can
+// overwrite. It waits for any such commit to land, and fails if that has undone ours.
 func (a *applier) confirm(ctx context.Context) error {
-	if a.writer != nil {
+	if !a.committed {
 		return nil
 	}
 	sleep.For(ctx, lateCommit)
@@ -109,6 +109,8 @@ type applier struct {
 	ids map[TP]int64
 	// metadataLimit is halved, as a member's is, until the broker takes the commits.
 	metadataLimit int
+	// committed says that we have committed for a stopped group.
+	committed bool
 }
 
 // open returns the partitions that have not followed.
@@ -167,6 +169,7 @@ func (a *applier) round(ctx context.Context, withdraw bool) error {
 			return err
 		}
 	}
+	a.committed = true
 	err = a.cluster.Commit(ctx, a.sub.Group, commits)
 	switch {
 	case !kafkaclient.CommitTooLarge(err):

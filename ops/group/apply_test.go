@@ -281,7 +281,7 @@ func TestWithoutTheCompanionGroupOnlyAStoppedGroupCanBeChanged(t *testing.T) {
 }
 
 func TestParseTargetRefusesWhatIsAmbiguous(t *testing.T) {
-	for _, to := range []string{"", "-5", "1.5", "Latest", "0=5", "a/0=", "a/0=-1", "a/-1=1", "/0=1", "a/0=1,", "a/0=1,a/0=2", "9223372036854775808"} {
+	for _, to := range []string{"", "-5", "1.5", "last", "0=5", "a/0=", "a/0=-1", "a/-1=1", "/0=1", "a/0=1,", "a/0=1,a/0=2", "9223372036854775808"} {
 		if target, err := group.ParseTarget(to, time.Now()); err == nil {
 			t.Errorf("%q gave %+v", to, target)
 		}
