@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -11,6 +12,9 @@ import (
 
 	"github.com/pushka-sidecar/pushka/internal/record"
 )
+
+// never is a wait that does not end.
+const never = time.Duration(math.MaxInt64)
 
 // Diverter writes records to the dead-letter topic, or forwards them.
 type Diverter interface {
@@ -145,16 +149,16 @@ func (d *Dispatcher) Abandon(parts ...*Partition) {
 
 // Skip dead-letters or discards one record for an operator, and waits until it is finished.
 func (d *Dispatcher) Skip(ctx context.Context, p *Partition, offset int64, discard bool) error {
-	var r *entry
-	d.step(func() { r = d.sched.Skip(time.Now(), p, offset, discard) })
-	if r == nil {
+	var outcome func() (done, underWay bool)
+	d.step(func() { outcome = d.sched.Skip(time.Now(), p, offset, discard) })
+	if outcome == nil {
 		return ErrNotHeld
 	}
-	var outcome place
-	if err := d.await(ctx, func() bool { outcome = r.place; return outcome != diverting }); err != nil {
+	var done, underWay bool
+	if err := d.await(ctx, func() bool { done, underWay = outcome(); return !underWay }); err != nil {
 		return errors.Join(errors.New("the broker has not confirmed the dead letter yet, and the write goes on"), err)
 	}
-	if outcome != finished {
+	if !done {
 		return errors.New("the partition was given up before the broker confirmed the dead letter")
 	}
 	return nil
@@ -188,21 +192,11 @@ func (d *Dispatcher) Stats() Stats {
 	return d.sched.Stats(time.Now())
 }
 
-// Pulse is the few figures of Stats that cost nothing to take.
-type Pulse struct {
-	Health   Health
-	Acked    uint64
-	InFlight int
-	// Starved says that no record is ready for its first try.
-	Starved bool
-}
-
 // Pulse returns the current figures.
 func (d *Dispatcher) Pulse() Pulse {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	s := d.sched
-	return Pulse{Health: s.guard.health, Acked: s.stats.Verdicts[Ack], InFlight: s.inFlight(), Starved: len(s.fresh) == 0}
+	return d.sched.Pulse()
 }
 
 // Close abandons every partition and waits for the dispatcher's goroutines.

@@ -18,6 +18,18 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
+func defaults(mode string) dispatcher.Policy {
+	return dispatcher.Policy{
+		Mode: mode, Ordering: config.OrderKey, Timeout: 30 * time.Second, MaxRequest: 4 << 20,
+		Concurrency: config.Concurrency{Max: 256, PerKey: 1}, Batch: config.Batch{MaxRecords: 500},
+		Retry: config.Retry{Attempts: 8, Backoff: time.Second, MaxBackoff: time.Minute, OutageGuard: true},
+	}
+}
+
+func verdict(kind dispatcher.Kind) dispatcher.Verdict {
+	return dispatcher.Verdict{Kind: kind, Reason: kind.String()}
+}
+
 // rig is a real Dispatcher between a scripted transport and a scripted diverter, on synctest's clock.
 type rig struct {
 	dispatcher.Transport
@@ -34,9 +46,9 @@ type rig struct {
 func (r *rig) Send(ctx context.Context, req *dispatcher.Request, _ dispatcher.Answers) dispatcher.Reply {
 	return r.send(ctx, req)
 }
-func (r *rig) Size(*record.Record) int         { return 1 }
-func (r *rig) Failed(*record.Record, int, int) {}
-func (r *rig) Close() error                    { return nil }
+func (r *rig) Size(*record.Record) int                { return 1 }
+func (r *rig) Failed(*record.Record, record.Failures) {}
+func (r *rig) Close() error                           { return nil }
 func (r *rig) Divert(ctx context.Context, _ *record.Record, _ record.Diversion, _ *dispatcher.Trace) error {
 	return r.divert(ctx)
 }

@@ -1,60 +1,81 @@
 package dispatcher
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
-// mostWrites bounds the diversions under way, each of which holds a goroutine and a copy of its record.
-const mostWrites = 1024
+// diversion reports whether r goes to a topic without being sent.
+func (s *Scheduler) diversion(r *entry) (record.Diversion, bool) {
+	if r.Plan != nil && r.Plan.Divert.Cause != "" {
+		return r.Plan.Divert, true
+	}
+	if int(r.size) > s.policy.MaxRequest {
+		return record.Diversion{Cause: record.TooLarge, Reason: fmt.Sprintf(
+			"the record takes %d bytes in a request, and target.max_request is %d; raise that and the app's own limit, then redrive",
+			r.size, s.policy.MaxRequest)}, true
+	}
+	return record.Diversion{}, false
+}
 
 // divert sends r, whose turn it is, to a topic. Its lane waits until the broker has confirmed that.
 func (s *Scheduler) divert(r *entry, why record.Diversion) {
-	t := r.troubled()
-	why.Attempts = t.attempts
-	t.diversion, t.reason = why, why.Reason
-	if !r.hasFailed() {
-		t.since = s.now
-	}
-	s.setAside(r, diverting)
-	s.toDivert.push(r.seq, r)
+	why.Attempts = r.attempts()
+	s.setAside(r, diverting, why)
+	s.topics.Add(why.Topic, r.seq, r)
 }
 
-// NextDiversion returns a record to write to a topic, or nil. The caller retries until the broker
-// confirms the write or the scheduler calls the record's stopWrite, and then calls EndDiversion.
-func (s *Scheduler) NextDiversion() (*entry, record.Diversion) {
-	if len(s.toDivert) == 0 || s.writing == mostWrites {
-		return nil, record.Diversion{}
-	}
-	s.writing++
-	r := s.toDivert.remove(0)
-	return r, r.trouble.diversion
+// Write is a record's writing to a topic, from NextWrite until EndWrite.
+type Write struct {
+	Record *record.Record
+	Why    record.Diversion
+	// Stop, if the driver sets it, is called when the write cannot matter any more.
+	Stop  func()
+	entry *entry
 }
 
-// EndDiversion ends a write that NextDiversion began. It finishes the record, unless the scheduler had
-// stopped the write.
-func (s *Scheduler) EndDiversion(now time.Time, r *entry) {
+// NextWrite returns a write to begin, or nil. The driver retries until the broker confirms it or it is stopped, and
+// then calls EndWrite.
+func (s *Scheduler) NextWrite() *Write {
+	for r, ok := s.trickle.Next(s.now); ok; r, ok = s.trickle.Next(s.now) {
+		s.divert(r, r.trouble.diversion)
+	}
+	r, ok := s.topics.Next()
+	if !ok {
+		return nil
+	}
+	r.trouble.write = &Write{Record: r.Record, Why: r.trouble.diversion, entry: r}
+	return r.trouble.write
+}
+
+// EndWrite finishes the record, unless the scheduler had stopped the write.
+func (s *Scheduler) EndWrite(now time.Time, w *Write) {
 	s.tick(now)
-	s.writing--
-	if r.place != diverting {
+	s.topics.End(w.Why.Topic)
+	r := w.entry
+	if r.trouble.write != w {
 		return
 	}
 	s.takeBack(r)
-	if why := r.trouble.diversion; why.Cause == record.Forwarded {
+	if w.Why.Cause == record.Forwarded {
 		s.stats.Forwarded++
 	} else {
-		s.stats.DeadLetters[why.Cause]++
-		s.observer.DeadLettered(r.Record, why)
+		s.stats.DeadLetters[w.Why.Cause]++
+		s.observer.DeadLettered(r.Record, w.Why)
 	}
 	s.finish(r)
 }
 
-// setAside keeps a record that is doubted, diverting or stuck.
-func (s *Scheduler) setAside(r *entry, as place) {
-	r.place = as
-	s.aside[r] = struct{}{}
-	if as.underWay() {
+// setAside keeps a record that is diverting, slowed or stuck.
+func (s *Scheduler) setAside(r *entry, as state, why record.Diversion) {
+	t := r.troubled()
+	if !r.hasFailed() {
+		t.since = s.now
+	}
+	r.state, t.diversion, t.reason = as, why, why.Reason
+	if s.aside[r] = struct{}{}; as == diverting {
 		r.part.active++
 	}
 }
@@ -62,11 +83,11 @@ func (s *Scheduler) setAside(r *entry, as place) {
 // takeBack undoes setAside, and stops the record's write if that has begun.
 func (s *Scheduler) takeBack(r *entry) {
 	delete(s.aside, r)
-	if r.place.underWay() {
+	if r.state == diverting {
 		r.part.active--
 	}
-	if stop := r.trouble.stopWrite; stop != nil {
-		stop()
+	if w := r.trouble.write; w != nil && w.Stop != nil {
+		w.Stop()
 	}
-	r.place = gone
+	r.state, r.trouble.write = queued, nil
 }

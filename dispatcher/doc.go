@@ -1,6 +1,6 @@
-// Package dispatcher decides which record goes to the app next and what the answer means: lanes,
-// limits, retries and the app's health. It imports no Kafka client and opens no socket.
+// Package dispatcher decides which record goes to the app next and what the answer means. It imports no Kafka client
+// and opens no socket.
 //
-// Scheduler is the whole policy, as a state machine that takes events and the time. Dispatcher runs
-// one against the clock, a Transport and a Diverter.
+// Scheduler joins three state machines: lanes says whose turn it is, destination how much may go where, and blame
+// what a failure costs a record. Dispatcher runs a Scheduler against the clock, a Transport and a Diverter.
 package dispatcher

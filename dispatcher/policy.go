@@ -3,23 +3,20 @@ package dispatcher
 import (
 	"time"
 
+	"github.com/pushka-sidecar/pushka/dispatcher/destination"
 	"github.com/pushka-sidecar/pushka/internal/config"
 )
 
 // Policy is the part of a subscription's settings that decides what is sent when.
 type Policy struct {
-	Name     string
-	Mode     string
-	Ordering string
-	Timeout  time.Duration
-	// MaxRequest bounds the sum of the sizes of a call's records.
-	MaxRequest  int
-	Concurrency config.Concurrency
-	Batch       config.Batch
-	Retry       config.Retry
-	RateLimit   float64
-	MaxAge      time.Duration
-	KeepLatest  bool
+	destination.Limits
+	Name       string
+	Ordering   string
+	Retry      config.Retry
+	MaxAge     time.Duration
+	KeepLatest bool
+	// Redrive says that the records are dead letters, so that it is no sign of an outage if they fail again.
+	Redrive bool
 }
 
 // NewPolicy takes the policy from a subscription.

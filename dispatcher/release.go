@@ -2,6 +2,7 @@ package dispatcher
 
 import (
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/pushka-sidecar/pushka/internal/record"
@@ -11,93 +12,83 @@ import (
 // and writes that are under way still count, until a partition is Idle or abandoned.
 func (s *Scheduler) Close(parts ...*Partition) {
 	for _, p := range parts {
-		p.closed = true
-		for _, l := range p.lanes {
-			for l.head != nil {
-				s.unlink(l.head).place = gone
-			}
+		for r := range p.lanes.Waiting() {
+			s.forget(r)
 		}
-		p.lanes, p.latest = nil, nil
+		p.closed, p.latest = true, nil
+		s.lanes.Close(&p.lanes)
 	}
-	s.dequeue(func(r *entry) bool { return r.part.closed && !r.place.underWay() })
-	for r := range s.aside {
-		if r.part.closed && r.place == stuck {
-			s.takeBack(r)
-		}
-	}
-	s.hot.dropClosed()
+	s.withdraw(func(r *entry) bool { return r.part.closed && r.state != inFlight && r.state != diverting })
 }
 
 // Abandon closes these partitions and gives up what is under way on them. Their ledgers hear no more.
 func (s *Scheduler) Abandon(parts ...*Partition) {
 	s.Close(parts...)
-	abandoned := map[*Partition]bool{}
-	for _, p := range parts {
-		abandoned[p] = true
-	}
-	s.withdraw(func(r *entry) bool { return abandoned[r.part] })
+	s.withdraw(func(r *entry) bool { return r.part.closed && slices.Contains(parts, r.part) })
 }
 
-// Skip dead-letters or discards a record for an operator, wherever it is. It returns nil if the
-// partition holds no such record.
-func (s *Scheduler) Skip(now time.Time, p *Partition, offset int64, discard bool) *entry {
+// Skip dead-letters or discards a record for an operator, wherever it is. It returns nil if the partition holds no
+// such record, and otherwise a function that tells what has become of it.
+func (s *Scheduler) Skip(now time.Time, p *Partition, offset int64, discard bool) (outcome func() (done, underWay bool)) {
 	s.tick(now)
 	r := s.find(p, offset)
-	switch {
-	case r == nil, r.place == diverting && !discard:
-		return r
-	case r.place == waiting:
-		s.unlink(r)
-	default:
-		s.withdraw(func(other *entry) bool { return other == r })
-	}
-	if discard {
-		s.skip(r, record.Operator)
-		return r
+	if r == nil {
+		return nil
 	}
 	reason := "skipped by an operator"
-	if r.trouble != nil && r.trouble.reason != "" {
-		reason += " after: " + r.trouble.reason
+	if t := r.troubled(); t.reason != "" {
+		reason += " after: " + t.reason
 	}
-	s.divert(r, record.Diversion{Cause: record.Operator, Reason: reason})
-	return r
+	if r.state != diverting || discard {
+		s.withdraw(func(other *entry) bool { return other == r })
+		if discard {
+			s.skip(r, record.Operator)
+		} else {
+			s.lanes.TakeEarly(&r.place)
+			s.divert(r, record.Diversion{Cause: record.Operator, Reason: reason})
+		}
+	}
+	return func() (done, underWay bool) { return r.state == finished, r.state == diverting }
 }
 
 func (s *Scheduler) find(p *Partition, offset int64) *entry {
-	for r := range s.out() {
+	for r := range s.active() {
 		if r.part == p && r.Offset == offset {
-			return r
+			return r.entry
 		}
 	}
-	for _, l := range p.lanes {
-		for r := l.head; r != nil; r = r.next {
-			if r.Offset == offset {
-				return r
-			}
+	for r := range p.lanes.Waiting() {
+		if r.Offset == offset {
+			return r
 		}
 	}
 	return nil
 }
 
-// out yields every record whose turn has come and, for one in flight, its call.
-func (s *Scheduler) out() iter.Seq2[*entry, *Call] {
-	return func(yield func(*entry, *Call) bool) {
-		for c := range s.flight.all {
+// located is a record whose turn has come. call is nil unless it is in flight.
+type located struct {
+	*entry
+	call      *Call
+	inBackoff bool
+}
+
+// active yields every record whose turn has come.
+func (s *Scheduler) active() iter.Seq[located] {
+	return func(yield func(located) bool) {
+		for c := range s.calls.all {
 			for _, r := range c.records {
-				if r != nil && !yield(r, c) {
+				if r != nil && !yield(located{entry: r, call: c}) {
 					return
 				}
 			}
 		}
-		for _, q := range []queue{s.fresh, s.again, s.suspects, s.delayed} {
-			for _, e := range q {
-				if !yield(e.record, nil) {
-					return
-				}
+		for r, inBackoff := range s.app.Queued(s.now) {
+			if !yield(located{entry: r, inBackoff: inBackoff}) {
+				return
 			}
 		}
 		for r := range s.aside {
-			if !yield(r, nil) {
+			if !yield(located{entry: r}) {
 				return
 			}
 		}
@@ -106,30 +97,27 @@ func (s *Scheduler) out() iter.Seq2[*entry, *Call] {
 
 // withdraw takes the matching records, whose turn has come, from wherever they are.
 func (s *Scheduler) withdraw(match func(*entry) bool) {
+	gone := func(r *entry) bool {
+		matches := match(r)
+		if matches {
+			s.forget(r)
+		}
+		return matches
+	}
+	s.app.Drop(gone)
+	s.topics.Drop(match)
+	s.trickle.Drop(match)
 	for r := range s.aside {
-		if match(r) {
+		if gone(r) {
 			s.takeBack(r)
 		}
 	}
-	s.dequeue(match)
-	for c := range s.flight.all {
+	for c := range s.calls.all {
 		for i, r := range c.records {
-			if r != nil && match(r) {
-				s.flight.land(c, i)
+			if r != nil && gone(r) {
+				s.takeOut(c, i)
+				c.stopIfAnswered()
 			}
 		}
-		c.stopIfAnswered()
-	}
-}
-
-func (s *Scheduler) dequeue(match func(*entry) bool) {
-	for _, q := range []*queue{&s.fresh, &s.again, &s.suspects, &s.delayed, &s.doubts, &s.toDivert} {
-		q.drop(func(r *entry) bool {
-			if !match(r) {
-				return false
-			}
-			r.place = gone
-			return true
-		})
 	}
 }

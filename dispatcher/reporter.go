@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/pushka-sidecar/pushka/dispatcher/destination"
+	"github.com/pushka-sidecar/pushka/dispatcher/verdict"
 	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
@@ -20,7 +22,9 @@ type reporter struct {
 	log    *slog.Logger
 	quotas map[string]*quota
 	// logged is the health that the log last told of.
-	logged Health
+	logged destination.Health
+	// toldOfDecoding says that it has told of records that do not decode, and they still wait.
+	toldOfDecoding bool
 }
 
 type quota struct {
@@ -30,7 +34,7 @@ type quota struct {
 }
 
 func newReporter(log *slog.Logger) *reporter {
-	return &reporter{log: log, quotas: map[string]*quota{}, logged: Healthy}
+	return &reporter{log: log, quotas: map[string]*quota{}, logged: destination.Healthy}
 }
 
 func where(r *record.Record) slog.Attr {
@@ -61,12 +65,12 @@ func (p *reporter) say(level slog.Level, msg string, attrs func() []any) bool {
 	return true
 }
 
-func (p *reporter) Failed(r *record.Record, v Verdict, attempts int) {
+func (p *reporter) Failed(r *record.Record, v verdict.Verdict, attempts int) {
 	level, msg := slog.LevelWarn, "a delivery failed"
 	switch v.Kind {
-	case Busy:
+	case verdict.Busy:
 		level, msg = slog.LevelInfo, "the app is busy with a record"
-	case Misrouted:
+	case verdict.Misrouted:
 		level, msg = slog.LevelError, "a call did not reach a working handler"
 	default:
 	}
@@ -89,19 +93,28 @@ func (p *reporter) diversion(level slog.Level, msg string, r *record.Record, why
 	})
 }
 
-var healthLines = map[Health]string{
-	Failing:    "the app is failing, not the records: sending one probe at a time until it recovers",
-	Overloaded: "the app is busy for every key: sending one probe at a time until it takes one",
-	Down:       "the app is unreachable: records wait until it is back",
+var healthLines = map[destination.Health]string{
+	destination.Failing:    "the app is failing, not the records: sending only probes until it recovers",
+	destination.Overloaded: "the app is busy for every key: sending only probes until it takes one",
+	destination.Down:       "the app is unreachable: records wait until it is back",
 }
 
-func (p *reporter) health(health Health, reason string) {
+func (p *reporter) health(health destination.Health, reason string) {
 	switch {
 	case health == p.logged:
-	case health == Healthy:
+	case health == destination.Healthy:
 		p.log.Info("the app has recovered")
 		p.logged = health
 	case p.say(slog.LevelWarn, healthLines[health], func() []any { return []any{"reason", reason} }):
 		p.logged = health
 	}
+}
+
+func (p *reporter) slowed(reason string) {
+	if reason != "" && !p.toldOfDecoding {
+		p.say(slog.LevelError, "decoding fails for every record, so dead letters are slowed to a trickle; "+
+			"check the decode settings, or set retry.outage_guard: false if the records are at fault",
+			func() []any { return []any{"error", reason} })
+	}
+	p.toldOfDecoding = reason != ""
 }

@@ -1,69 +1,45 @@
 package dispatcher
 
 import (
-	"fmt"
-	"hash/maphash"
 	"math"
-	"math/rand/v2"
 	"time"
 
+	"github.com/pushka-sidecar/pushka/dispatcher/blame"
+	"github.com/pushka-sidecar/pushka/dispatcher/destination"
+	"github.com/pushka-sidecar/pushka/dispatcher/lanes"
+	"github.com/pushka-sidecar/pushka/dispatcher/verdict"
+	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
-// never is a time that does not come.
-const never = time.Duration(math.MaxInt64)
-
-// Scheduler decides what is sent when, and what each answer means. It does no I/O, reads no clock and
-// is not safe for concurrent use. After any event, its driver calls Next and NextDiversion until they
+// Scheduler moves records between their lanes, the app and the topics. It does no I/O, reads no clock and
+// is not safe for concurrent use. After any event, its driver calls Next and NextWrite until they
 // return nil, and again at WakeAt.
 type Scheduler struct {
 	policy   Policy
 	size     func(*record.Record) int
 	observer Observer
-	rng      *rand.Rand
-	hashSeed maphash.Seed
 
-	// Times inside the scheduler are durations since start.
-	start time.Time
-	clock time.Time
-	now   time.Duration
-	// wake is when Next, which last returned nil, may have a call again.
-	wake time.Duration
+	lanes *lanes.Lanes[*entry]
+	app   *destination.App[*entry]
+	judge *blame.Judge
+	calls calls
+	// aside has the records that are diverting, slowed or stuck. topics and trickle queue the first two kinds.
+	aside   map[*entry]struct{}
+	topics  destination.Topics[*entry]
+	trickle destination.Trickle[*entry]
 
-	seq        int64
-	waiting    int
-	spareLanes []*lane
-	// Ready records are queued by age. Those that have never failed are fresh, and suspects must be
-	// sent alone.
-	fresh, again, suspects queue
-	// delayed has the records in backoff and doubts the doubted ones, by the time that they are due.
-	delayed, doubts queue
-	// toDivert has the records whose write has not begun, and aside those doubted, diverting or stuck.
-	toDivert queue
-	aside    map[*entry]struct{}
-	writing  int
-
-	flight flight
-	// batchDue is when the batch that is filling must leave.
-	batchDue time.Duration
-	// Until floodUntil, more ready records are likely to be on their way.
-	floodUntil time.Duration
-	limit      limiter
-	guard      guard
-	rate       bucket
-	hot        sketch
-	stats      Stats
-
-	// verdicts is End's scratch space. stepAck is the highest id acked by the event at hand, which shows
-	// that the failures before it in the same answer are no outage.
-	verdicts []*Verdict
-	stepAck  uint64
-	ackedAt  time.Duration
+	// The destinations take the time as now, which is clock as a duration since start.
+	start, clock time.Time
+	now          time.Duration
+	seq          int64
+	spare        []*entry
+	stats        Stats
 }
 
 // Observer hears what is worth a log line, in the middle of a scheduler's step.
 type Observer interface {
-	Failed(r *record.Record, v Verdict, attempts int)
+	Failed(r *record.Record, v verdict.Verdict, attempts int)
 	Stuck(r *record.Record, why record.Diversion)
 	DeadLettered(r *record.Record, why record.Diversion)
 }
@@ -71,41 +47,26 @@ type Observer interface {
 // NewScheduler returns an empty scheduler. size says what a record adds to a request, and seed picks
 // the jitter and the probes.
 func NewScheduler(policy Policy, size func(*record.Record) int, observer Observer, now time.Time, seed uint64) *Scheduler {
-	return &Scheduler{
-		policy:   policy,
-		size:     size,
-		observer: observer,
-		rng:      rand.New(rand.NewPCG(seed, 0)), //nolint:gosec // Jitter needs no secrecy, and a simulation needs the seed.
-		hashSeed: maphash.MakeSeed(),
-		start:    now,
-		wake:     never,
-		batchDue: never,
-		aside:    map[*entry]struct{}{},
-		limit:    newLimiter(&policy),
-		guard:    guard{enabled: policy.Retry.OutageGuard, health: Healthy},
-		rate:     newBucket(policy.RateLimit),
-		stats:    Stats{DeadLetters: map[record.Cause]uint64{}, Skipped: map[record.Cause]uint64{}},
+	s := &Scheduler{
+		policy: policy, size: size, observer: observer, start: now, clock: now,
+		app:   destination.NewApp[*entry](policy.Limits, policy.Retry.OutageGuard, latestSeq, seed),
+		judge: blame.New(policy.Retry, policy.Redrive, seed),
+		aside: map[*entry]struct{}{},
+		stats: Stats{DeadLetters: map[record.Cause]uint64{}, Skipped: map[record.Cause]uint64{}},
 	}
+	s.lanes = lanes.New(policy.Concurrency.PerKey, s.admit)
+	return s
 }
 
-// tick sets the time, and readies the records whose backoff is over.
-func (s *Scheduler) tick(now time.Time) {
-	s.clock, s.now, s.stepAck = now, max(s.now, now.Sub(s.start)), 0
-	for len(s.delayed) > 0 && s.delayed[0].rank <= int64(s.now) {
-		s.enqueue(s.delayed.remove(0))
-	}
-}
+func (s *Scheduler) tick(now time.Time) { s.clock, s.now = now, max(s.now, now.Sub(s.start)) }
 
-// WakeAt returns the time at which Next may have a call or a diversion without any other event.
+// WakeAt returns the time at which there may be a call or a write without any other event.
 func (s *Scheduler) WakeAt() (time.Time, bool) {
-	at := s.wake
-	if len(s.delayed) > 0 {
-		at = min(at, time.Duration(s.delayed[0].rank))
+	at, ok := s.app.WakeAt()
+	if _, until, held := s.trickle.Held(); held {
+		at, ok = min(at, until), true
 	}
-	if len(s.doubts) > 0 {
-		at = min(at, time.Duration(s.doubts[0].rank))
-	}
-	if at == never {
+	if !ok {
 		return time.Time{}, false
 	}
 	return s.start.Add(at), true
@@ -113,7 +74,7 @@ func (s *Scheduler) WakeAt() (time.Time, bool) {
 
 // Open begins an assignment of a partition.
 func (s *Scheduler) Open(ledger Ledger) *Partition {
-	p := &Partition{ledger: ledger, lanes: map[uint64]*lane{}}
+	p := &Partition{ledger: ledger}
 	if s.policy.KeepLatest {
 		p.latest = map[string]*entry{}
 	}
@@ -122,110 +83,141 @@ func (s *Scheduler) Open(ledger Ledger) *Partition {
 
 // Add takes a partition's next records, in offset order. A closed partition ignores them.
 func (s *Scheduler) Add(now time.Time, p *Partition, records []*record.Record) {
-	if p.closed {
+	if p.closed || len(records) == 0 {
 		return
 	}
 	s.tick(now)
-	before := len(s.fresh)
+	p.lanes.Name = record.TopicPartition{Topic: records[0].Topic, Partition: records[0].Partition}
+	waiting := s.lanes.Waiting()
 	for _, added := range records {
-		s.seq++
-		added.Seal()
-		r := &entry{Record: added, part: p, seq: s.seq}
-		if f := r.Inherited; f != nil {
-			r.trouble = &trouble{attempts: f.Attempts, crashes: f.Crashes}
+		r := s.newEntry(p, added)
+		if r.Decoded {
+			s.trickle.Decoded()
 		}
 		if r.Plan != nil && r.Plan.Skip != "" {
 			s.skip(r, r.Plan.Skip)
 			continue
 		}
-		r.size = int32(min(s.size(r.Record), math.MaxInt32)) //nolint:gosec // Capped.
+		r.size = int32(min(s.size(added), math.MaxInt32)) //nolint:gosec // Capped.
+		if r.Inherited != nil {
+			s.inherit(r)
+		}
 		if p.latest != nil {
 			s.supersede(r)
 		}
-		s.join(r)
+		s.lanes.Join(&p.lanes, s.laneKey(r), &r.place, r)
 	}
-	if len(s.fresh)-before >= floodRecords {
-		s.floodUntil = s.now + floodWait
+	s.app.Added(len(records)-(s.lanes.Waiting()-waiting), s.now)
+}
+
+func (s *Scheduler) newEntry(p *Partition, added *record.Record) (r *entry) {
+	if last := len(s.spare) - 1; last >= 0 {
+		r, s.spare = s.spare[last], s.spare[:last]
+	} else {
+		r = new(entry)
+	}
+	added.Seal()
+	s.seq++
+	r.Record, r.part, r.seq = added, p, s.seq
+	return r
+}
+
+// inherit goes on with a record's retries where its earlier owners left off.
+func (s *Scheduler) inherit(r *entry) {
+	t := r.troubled()
+	wait := s.judge.Inherit(&t.history, *r.Inherited, s.app.LastID(), s.clock)
+	t.since, t.reason = s.now, "it failed before this member took over"
+	t.retry = destination.Retry{At: s.now + wait, AckAfter: max(s.app.LastID(), 1), MaxLoad: t.history.MaxLoad(), Seq: r.seq, Tries: 1}
+}
+
+// laneKey returns what r is ordered by, or nil if it is not ordered.
+func (s *Scheduler) laneKey(r *entry) []byte {
+	switch {
+	case s.policy.Ordering == config.OrderNone:
+		return nil
+	case s.policy.Ordering == config.OrderPartition:
+		return []byte{}
+	case r.Plan != nil && r.Plan.OrderingKey != nil:
+		return r.Plan.OrderingKey
+	}
+	return r.Key
+}
+
+// supersede makes r its key's newest record. The one before it goes now if it waits in its lane,
+// and otherwise when it would next be sent.
+func (s *Scheduler) supersede(r *entry) {
+	if _, diverted := s.diversion(r); diverted || r.Key == nil {
+		return
+	}
+	older := r.part.latest[string(r.Key)]
+	r.part.latest[string(r.Key)] = r
+	switch {
+	case older == nil:
+	case older.place.Waiting():
+		s.skip(older, record.Superseded)
+	default:
+		older.superseded = true
 	}
 }
 
-// Hungry reports whether more records would be of use. While it is false the app is the bottleneck,
-// and reading ahead would only take memory.
+// Hungry reports whether more records would be of use. keep_latest gains from all that it can see.
 func (s *Scheduler) Hungry() bool {
-	const leastReady = 512
-	// keep_latest gains from all that it can see, and probes from records beyond a run of bad ones.
-	if s.policy.KeepLatest || s.guard.health == Failing || s.guard.health == Overloaded {
-		return true
-	}
-	// A thousand records that come round every few milliseconds keep our own cores busy. More lanes would
-	// add nothing, and records that wait long go cold in the processor's cache.
-	const manyOut, manyWaiting, quick = 1000, 2048, 5 * time.Millisecond
-	if s.flight.records+len(s.fresh) >= manyOut && s.waiting >= manyWaiting && s.limit.latency() < quick && s.now-s.ackedAt < quick {
-		return false
-	}
-	return len(s.fresh) < max(leastReady, s.limit.batch())
+	return s.policy.KeepLatest || s.app.WantsRecords(s.lanes.Waiting(), s.now)
 }
 
-// diversion reports whether r goes to a topic without being sent.
-func (s *Scheduler) diversion(r *entry) (record.Diversion, bool) {
-	if r.Plan != nil && r.Plan.Divert.Cause != "" {
-		return r.Plan.Divert, true
-	}
-	if int(r.size) > s.policy.MaxRequest {
-		return record.Diversion{Cause: record.TooLarge, Reason: fmt.Sprintf(
-			"the record takes %d bytes in a request, and target.max_request is %d; raise that and the app's own limit, then redrive",
-			r.size, s.policy.MaxRequest)}, true
-	}
-	return record.Diversion{}, false
-}
-
-// admit handles a record whose turn has come.
+// admit takes a record whose turn has come.
 func (s *Scheduler) admit(r *entry) {
 	why, diverted := s.diversion(r)
 	switch {
 	case !diverted:
 		s.enqueue(r)
 	case s.policy.strict() && why.Cause != record.Forwarded && why.Cause != record.Rule:
-		t := r.troubled()
-		t.reason, t.since = why.Reason, s.now
-		s.setAside(r, stuck)
+		s.setAside(r, stuck, why)
 		s.observer.Stuck(r.Record, why)
+	case why.Cause == record.Undecodable && s.policy.Retry.OutageGuard && !s.policy.Redrive:
+		s.setAside(r, slowed, why)
+		s.trickle.Add(r.seq, r)
 	default:
 		s.divert(r, why)
 	}
 }
 
-// enqueue makes r ready.
+// enqueue queues r for the app. On a closed partition that is left to the next owner.
 func (s *Scheduler) enqueue(r *entry) {
-	r.place = ready
-	switch t := r.trouble; {
-	case t != nil && t.crashes >= crashesToIsolate:
-		s.suspects.push(r.seq, r)
-	case t != nil && (r.hasFailed() || t.batchCap > 0):
-		s.again.push(r.seq, r)
+	switch {
+	case r.part.closed:
+		s.forget(r)
+	case r.hasFailed():
+		s.app.Retry(r, r.trouble.retry)
 	default:
-		s.fresh.push(r.seq, r)
+		s.app.Add(r.seq, r)
 	}
 }
-
-// ready counts the records that could be sent now.
-func (s *Scheduler) ready() int { return len(s.fresh) + len(s.again) + len(s.suspects) }
 
 func (s *Scheduler) skip(r *entry, cause record.Cause) {
 	s.stats.Skipped[cause]++
 	s.finish(r)
 }
 
-// finish is the only way for a record to be covered by a commit.
+// finish is the only way for a record to be covered by a commit. An entry without trouble must not be used afterwards.
 func (s *Scheduler) finish(r *entry) {
 	p := r.part
-	r.place = finished
+	r.state = finished
 	p.ledger.Finished(r.Record)
 	if p.latest != nil && p.latest[string(r.Key)] == r {
 		delete(p.latest, string(r.Key))
 	}
-	if l := r.lane; l != nil {
-		l.out--
-		s.advance(p, l)
+	s.lanes.Leave(&r.place)
+	const mostSpare = 8192
+	if s.forget(r); r.trouble == nil && len(s.spare) < mostSpare {
+		*r = entry{}
+		s.spare = append(s.spare, r)
+	}
+}
+
+// forget takes a record that is finished or left to the next owner.
+func (s *Scheduler) forget(r *entry) {
+	if r.trouble != nil {
+		s.judge.Forget(&r.trouble.history)
 	}
 }

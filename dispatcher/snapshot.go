@@ -5,6 +5,9 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/pushka-sidecar/pushka/dispatcher/verdict"
+	"github.com/pushka-sidecar/pushka/internal/config"
 )
 
 const (
@@ -15,58 +18,92 @@ const (
 	longCall = 2 * time.Second
 )
 
-// Stats returns a snapshot that shares nothing with the scheduler but the records' keys.
+// Stats returns a snapshot that shares nothing with the scheduler.
 func (s *Scheduler) Stats(now time.Time) Stats {
-	stats := s.stats
+	s.tick(now)
+	stats, app := s.stats, s.app.Figures(s.now)
 	stats.DeadLetters, stats.Skipped = maps.Clone(stats.DeadLetters), maps.Clone(stats.Skipped)
-	stats.InFlight, stats.Limit, stats.Max = s.inFlight(), s.limit.slots(), s.policy.Concurrency.Max
-	stats.BatchLimit = s.limit.batch()
-	stats.Ready = s.ready()
-	stats.Waiting, stats.Backoff, stats.Diverting = s.waiting, len(s.delayed), len(s.doubts)+len(s.toDivert)+s.writing
-	elapsed := now.Sub(s.start)
-	stats.RateLimited = s.rate.heldUntil > 0 && elapsed < s.rate.heldUntil+time.Second
-	stats.Health, stats.HealthReason = s.guard.health, s.guard.reason
-	stats.Troubled = s.oldestTroubled(elapsed)
-	stats.HotKeys = s.hot.top(mostHotKeys)
+	stats.InFlight, stats.Limit, stats.Max, stats.BatchLimit = app.InFlight, app.Limit, s.policy.Concurrency.Max, app.BatchLimit
+	stats.RateLimited, stats.Waiting, stats.SlowedBy = app.RateLimited, s.lanes.Waiting(), s.slowedBy()
+	stats.Health, stats.HealthReason = s.app.Health(s.now)
+
+	var oldest []located
+	for r := range s.active() {
+		switch {
+		case r.inBackoff:
+			stats.Backoff++
+		case r.state == queued:
+			stats.Ready++
+		case r.state == diverting || r.state == slowed:
+			stats.Diverting++
+		}
+		if _, troubled := s.troubledSince(r); !troubled {
+			continue
+		}
+		if i, _ := slices.BinarySearchFunc(oldest, r.seq, func(l located, seq int64) int { return cmp.Compare(l.seq, seq) }); i < mostTroubled {
+			oldest = slices.Insert(oldest[:min(len(oldest), mostTroubled-1)], i, r)
+		}
+	}
+	stats.Troubled = make([]Trouble, len(oldest))
+	for i, r := range oldest {
+		stats.Troubled[i] = s.describe(r)
+	}
+	stats.HotKeys = s.hotKeys()
 	return stats
 }
 
-func (s *Scheduler) oldestTroubled(now time.Duration) []Trouble {
-	type found struct {
-		*entry
-		since time.Duration
-	}
-	var oldest []found
-	for r, c := range s.out() {
-		f := found{entry: r}
-		switch t := r.trouble; {
-		case t != nil && (t.lastID > 0 || r.place == stuck || r.place == diverting && now-t.since >= longCall):
-			f.since = t.since
-		case c != nil && now-c.sentAt >= longCall:
-			f.since = c.sentAt
-		default:
-			continue
-		}
-		if i, _ := slices.BinarySearchFunc(oldest, r.seq, func(f found, seq int64) int { return cmp.Compare(f.seq, seq) }); i < mostTroubled {
-			oldest = slices.Insert(oldest[:min(len(oldest), mostTroubled-1)], i, f)
-		}
-	}
+// Pulse returns the few figures of Stats that cost nothing to take.
+func (s *Scheduler) Pulse() Pulse {
+	health, _ := s.app.Health(s.now)
+	app := s.app.Figures(s.now)
+	return Pulse{Health: health, Acked: s.stats.Verdicts[verdict.Ack], InFlight: app.InFlight, Starved: app.FirstTries == 0}
+}
 
-	troubles := make([]Trouble, len(oldest))
-	for i, f := range oldest {
-		troubles[i] = Trouble{
-			Topic: f.Topic, Partition: f.Partition, Offset: f.Offset, Key: shown(f.Key),
-			Attempts: f.attempts(), State: placeNames[f.place], For: now - f.since,
-		}
-		if f.trouble != nil {
-			troubles[i].Reason = f.trouble.reason
-		}
-		if f.lane != nil {
-			troubles[i].Behind = f.lane.waiting
-		}
+// slowedBy says why records do not decode while their dead letters are slowed, or is empty.
+func (s *Scheduler) slowedBy() string {
+	if r, _, held := s.trickle.Held(); held {
+		return r.trouble.reason
 	}
-	return troubles
+	return ""
+}
+
+func (s *Scheduler) troubledSince(r located) (time.Duration, bool) {
+	switch {
+	case r.hasFailed(), r.state == stuck, r.state == diverting && s.now-r.trouble.since >= longCall:
+		return r.trouble.since, true
+	case r.call != nil && s.now-r.call.sent.SentAt() >= longCall:
+		return r.call.sent.SentAt(), true
+	}
+	return 0, false
+}
+
+var stateNames = [...]string{queued: "ready", inFlight: "in flight", diverting: "diverting", slowed: "diverting", stuck: "stuck"}
+
+func (s *Scheduler) describe(r located) Trouble {
+	since, _ := s.troubledSince(r)
+	t := Trouble{
+		Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Key: shown(r.Key),
+		Attempts: r.attempts(), State: stateNames[r.state], For: s.now - since, Behind: r.place.Behind(),
+	}
+	if r.inBackoff {
+		t.State = "backoff"
+	}
+	if r.trouble != nil {
+		t.Reason = r.trouble.reason
+	}
+	return t
+}
+
+func (s *Scheduler) hotKeys() (keys []HotKey) {
+	if s.policy.Ordering != config.OrderKey {
+		return nil
+	}
+	hot := s.lanes.HotKeys()
+	for _, k := range hot[:min(len(hot), mostHotKeys)] {
+		keys = append(keys, HotKey{Topic: k.Topic, Partition: k.Partition, Key: shown(k.Key), Share: k.Share, Waiting: k.Waiting})
+	}
+	return keys
 }
 
 // shown cuts a key to what an operator can use.
-func shown(key []byte) []byte { return key[:min(len(key), mostKeyBytes)] }
+func shown(key []byte) []byte { return slices.Clone(key[:min(len(key), mostKeyBytes)]) }

@@ -3,14 +3,16 @@ package dispatcher
 import (
 	"time"
 
+	"github.com/pushka-sidecar/pushka/dispatcher/destination"
+	"github.com/pushka-sidecar/pushka/dispatcher/verdict"
 	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
 // Stats is a snapshot of a scheduler. Counters run from its start.
 type Stats struct {
 	// Verdicts counts deliveries by what became of them; Verdicts[Ack] is the records acked.
-	Verdicts [Kinds]uint64 `json:"verdicts"`
-	Calls    uint64        `json:"calls"`
+	Verdicts [verdict.Kinds]uint64 `json:"verdicts"`
+	Calls    uint64                `json:"calls"`
 	// DeadLetters and Skipped count finished records by cause.
 	DeadLetters map[record.Cause]uint64 `json:"dead_letters"`
 	Skipped     map[record.Cause]uint64 `json:"skipped"`
@@ -34,7 +36,10 @@ type Stats struct {
 	// RateLimited says that rate_limit held a record back within the last second.
 	RateLimited bool `json:"rate_limited"`
 
-	Health Health `json:"health"`
+	// SlowedBy says why records do not decode while their dead letters are slowed to a trickle.
+	SlowedBy string `json:"-"`
+
+	Health destination.Health `json:"health"`
 	// HealthReason is the verdict that made the app unhealthy.
 	HealthReason string `json:"health_reason,omitempty"`
 	// Troubled lists the oldest few records that have failed or that the app has held for long.
@@ -43,19 +48,14 @@ type Stats struct {
 	HotKeys []HotKey `json:"hot_keys"`
 }
 
-// Health is the scheduler's view of the app.
-type Health string
-
-// In every state but Healthy, the app gets one probe at a time.
-const (
-	Healthy Health = "healthy"
-	// Failing: records fail in a row, whatever their key.
-	Failing Health = "failing"
-	// Overloaded: the app answers busy, whatever the key.
-	Overloaded Health = "busy"
-	// Down: there is no connection.
-	Down Health = "down"
-)
+// Pulse is the few figures of Stats that cost nothing to take.
+type Pulse struct {
+	Health   destination.Health
+	Acked    uint64
+	InFlight int
+	// Starved says that no record is ready for its first try.
+	Starved bool
+}
 
 // Trouble describes a record that holds up its lane.
 type Trouble struct {

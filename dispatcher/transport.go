@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"context"
 
+	"github.com/pushka-sidecar/pushka/dispatcher/verdict"
 	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
@@ -53,13 +54,13 @@ type Reply struct {
 	Acked  []uint64
 	Failed []Failure
 	// Rest is the verdict on the call as a whole: it stands for every delivery that is not named above.
-	Rest Verdict
+	Rest verdict.Verdict
 }
 
 // Failure is the app's verdict on one delivery that it named.
 type Failure struct {
 	ID uint64
-	Verdict
+	verdict.Verdict
 }
 
 // Answers takes answers that arrive outside a call's reply. It does not keep the slices.

@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/internal/sleep"
 )
 
@@ -25,10 +24,10 @@ func (d *Dispatcher) react() {
 	if d.closed {
 		return
 	}
-	for r, why := d.sched.NextDiversion(); r != nil; r, why = d.sched.NextDiversion() {
+	for w := d.sched.NextWrite(); w != nil; w = d.sched.NextWrite() {
 		ctx, stop := context.WithCancel(context.Background())
-		r.trouble.stopWrite = stop
-		d.running.Go(func() { d.divert(ctx, r, why) })
+		w.Stop = stop
+		d.running.Go(func() { d.write(ctx, w) })
 	}
 	if at, ok := d.sched.WakeAt(); ok && !d.roused && (d.timerAt.IsZero() || at.Before(d.timerAt)) {
 		d.timerAt = at
@@ -40,7 +39,8 @@ func (d *Dispatcher) react() {
 			d.appetite <- struct{}{}
 		}
 	}
-	d.report.health(d.sched.guard.health, d.sched.guard.reason)
+	d.report.health(d.sched.app.Health(d.sched.now))
+	d.report.slowed(d.sched.slowedBy())
 }
 
 func (d *Dispatcher) rouse() {
@@ -103,7 +103,7 @@ func (d *Dispatcher) makeCalls(watch *stopwatch) {
 }
 
 func (d *Dispatcher) rouseIfNeeded() {
-	if !d.roused && d.sched.MayHaveCall() {
+	if !d.roused && d.sched.HasCall() {
 		d.rouse()
 	}
 }
@@ -112,27 +112,27 @@ func (d *Dispatcher) rouseIfNeeded() {
 func (d *Dispatcher) traced(call *Call, reply Reply) Reply {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if call.open == 0 {
+	if call.sent.Open() == 0 {
 		return Reply{Rest: call.early}
 	}
 	return reply
 }
 
-func (d *Dispatcher) divert(ctx context.Context, r *entry, why record.Diversion) {
+func (d *Dispatcher) write(ctx context.Context, w *Write) {
 	var trace *Trace
 	if d.Tracer != nil {
 		var endSpan func()
-		trace, endSpan = d.Tracer.StartDiversion(d.policy.Name, r.Record, why)
+		trace, endSpan = d.Tracer.StartDiversion(d.policy.Name, w.Record, w.Why)
 		defer endSpan()
 	}
 	// Only a confirmed write may finish the record, so a Diverter that gives up is asked again.
 	for ctx.Err() == nil {
-		err := d.Diverter.Divert(ctx, r.Record, why, trace)
+		err := d.Diverter.Divert(ctx, w.Record, w.Why, trace)
 		if err == nil || ctx.Err() != nil {
 			break
 		}
-		d.Log.Error("a record could not be written; its key waits", where(r.Record), slog.Any("error", err))
+		d.Log.Error("a record could not be written; its key waits", where(w.Record), slog.Any("error", err))
 		sleep.For(ctx, time.Second)
 	}
-	d.step(func() { d.sched.EndDiversion(time.Now(), r) })
+	d.step(func() { d.sched.EndWrite(time.Now(), w) })
 }

@@ -121,8 +121,7 @@ func newRedriver(reading *reading, plan Redrive) (*redriver, error) {
 		sub.Retry.Attempts = strictAttempts
 	}
 	policy := dispatcher.NewPolicy(&sub)
-	// Letters that do not decode are dead letters already, so there is no flood to guard against.
-	sub.Retry.OutageGuard = false
+	policy.Redrive = true
 	stages, err := stages.New(&sub, reading.log)
 	if err != nil {
 		return nil, err

@@ -48,7 +48,7 @@ func (l *ledger) Finished(r *record.Record) {
 }
 
 // Failed keeps nothing: a letter has all its attempts in every redrive.
-func (*ledger) Failed(*record.Record, int, int) {}
+func (*ledger) Failed(*record.Record, record.Failures) {}
 
 // takeFinished returns the letters finished since the last call, in that order.
 func (l *ledger) takeFinished() (finished []Position) {

@@ -66,8 +66,8 @@ func (p *partition) track(records []*record.Record, epoch int32) []*record.Recor
 		if !pending {
 			continue
 		}
-		if counts.Attempts+counts.Crashes > 0 {
-			r.Inherited = &record.Failures{Attempts: counts.Attempts, Crashes: counts.Crashes}
+		if counts.Failures != (record.Failures{}) {
+			r.Inherited = new(counts.Failures)
 		}
 		unfinished = append(unfinished, r)
 	}
@@ -100,10 +100,10 @@ func (p *partition) Finished(r *record.Record) {
 	p.bytes.Add(-r.Footprint())
 }
 
-func (p *partition) Failed(r *record.Record, attempts, crashes int) {
+func (p *partition) Failed(r *record.Record, failures record.Failures) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.tracker.Fail(offsets.Failure{Offset: r.Offset, Attempts: attempts, Crashes: crashes})
+	p.tracker.Fail(offsets.Failure{Offset: r.Offset, Failures: failures})
 }
 
 // position returns what a commit with limit characters of metadata would say now, and a version to give

@@ -164,7 +164,7 @@ func (s *subscription) status() status.Subscription {
 		snapshot.WriteError = err.Error()
 	}
 	if s.stages != nil {
-		snapshot.StageError, snapshot.Undecodable = s.stages.Outage(), s.stages.Undecodable()
+		snapshot.StageError, snapshot.Undecodable = s.stages.Outage(), snapshot.SlowedBy
 	}
 	m := s.member.Load()
 	for _, p := range m.owned() {

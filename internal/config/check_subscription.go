@@ -26,9 +26,12 @@ func (sub *Subscription) check(s section) {
 
 	within(s, "batch.max_records", sub.Batch.MaxRecords, 1, 100_000)
 	within(s, "batch.max_wait", sub.Batch.MaxWait, 0, time.Hour)
-	within(s, "retry.attempts", sub.Retry.Attempts, 0, 1_000_000)
+	within(s, "retry.attempts", sub.Retry.Attempts, 0, mostAttempts)
 	within(s, "retry.backoff", sub.Retry.Backoff, time.Millisecond, day)
 	within(s, "retry.max_backoff", sub.Retry.MaxBackoff, min(sub.Retry.Backoff, day), day)
+	within(s, "retry.max_elapsed", sub.Retry.MaxElapsed, 0, 365*day)
+	s.refuse(sub.Retry.MaxElapsed > 0 && sub.Retry.Attempts == 0, "retry.max_elapsed",
+		"would end the retries that attempts: 0 keeps up for ever; remove one of the two")
 	within(s, "rate_limit", sub.RateLimit, 0, 1e9)
 	within(s, "max_age", sub.MaxAge, 0, 100*365*day)
 	s.oneOf("tombstones", sub.Tombstones, Deliver, Skip)
@@ -55,7 +58,9 @@ func (sub *Subscription) checkOrdering(s section) {
 	s.oneOf("ordering", sub.Ordering, OrderKey, OrderPartition, OrderNone)
 	if s.r.given(s.path + ".concurrency.max") {
 		within(s, "concurrency.max", sub.Concurrency.Max, 1, 1_000_000)
+		s.refuse(sub.Concurrency.Min > max(sub.Concurrency.Max, 1), "concurrency.min", "is above concurrency.max, which is %d", sub.Concurrency.Max)
 	}
+	within(s, "concurrency.min", sub.Concurrency.Min, 1, 1_000_000)
 	within(s, "concurrency.per_key", sub.Concurrency.PerKey, 1, 1_000_000)
 	switch several := sub.Concurrency.PerKey > 1; {
 	case sub.Ordering == OrderPartition:

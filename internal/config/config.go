@@ -182,6 +182,7 @@ type Target struct {
 
 // Concurrency limits what the app has at once.
 type Concurrency struct {
+	Min    int `yaml:"min"`
 	Max    int `yaml:"max"`
 	PerKey int `yaml:"per_key"`
 }
@@ -195,9 +196,11 @@ type Batch struct {
 
 // Retry is the retry policy.
 type Retry struct {
-	Attempts    int           `yaml:"attempts"`
-	Backoff     time.Duration `yaml:"backoff"`
-	MaxBackoff  time.Duration `yaml:"max_backoff"`
+	Attempts   int           `yaml:"attempts"`
+	Backoff    time.Duration `yaml:"backoff"`
+	MaxBackoff time.Duration `yaml:"max_backoff"`
+	// MaxElapsed is zero for no limit.
+	MaxElapsed  time.Duration `yaml:"max_elapsed"`
 	OutageGuard bool          `yaml:"outage_guard"`
 }
 

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"math"
 	"reflect"
 	"strings"
 	"time"
@@ -15,6 +16,8 @@ const (
 	DefaultControl = "127.0.0.1:9465"
 	// drainMargin is the time left for committing after the slowest call has timed out.
 	drainMargin = 5 * time.Second
+	// mostAttempts stands for no limit where retry.max_elapsed decides alone.
+	mostAttempts = math.MaxInt32
 	// deadLetterSuffix follows the group in the default dead-letter topic.
 	deadLetterSuffix = ".dlq"
 )
@@ -34,7 +37,7 @@ func defaultSubscription() Subscription {
 	return Subscription{
 		Target:      Target{Mode: ModeSingle, Timeout: 30 * time.Second, MaxRequest: 4 << 20, Format: FormatPushka},
 		Ordering:    OrderKey,
-		Concurrency: Concurrency{PerKey: 1},
+		Concurrency: Concurrency{Min: 1, PerKey: 1},
 		Batch:       Batch{MaxRecords: 500},
 		Retry:       Retry{Attempts: 8, Backoff: time.Second, MaxBackoff: time.Minute, OutageGuard: true},
 		Tombstones:  Deliver,
@@ -79,7 +82,10 @@ func (s *Subscription) derive(r *report, path string) {
 		s.DeadLetter.Topic = s.Group + deadLetterSuffix
 	}
 	if !r.given(path + ".concurrency.max") {
-		s.Concurrency.Max = defaultConcurrency[s.Target.Mode]
+		s.Concurrency.Max = max(defaultConcurrency[s.Target.Mode], s.Concurrency.Min)
+	}
+	if s.Retry.MaxElapsed > 0 && !r.given(path+".retry.attempts") {
+		s.Retry.Attempts = mostAttempts
 	}
 	if !r.given(path + ".retry.max_backoff") {
 		s.Retry.MaxBackoff = max(s.Retry.MaxBackoff, s.Retry.Backoff)

@@ -26,6 +26,8 @@ type Record struct {
 	Headers    []Header
 	// Plan is nil unless decoding or a rule had something to say about the record.
 	Plan *Plan
+	// Decoded says that the record shows the decode settings to fit its topic.
+	Decoded bool
 	// Inherited is nil unless an earlier owner of the partition saw the record fail.
 	Inherited *Failures
 }

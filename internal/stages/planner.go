@@ -56,7 +56,6 @@ type planner struct {
 	*Stages
 	now   time.Time
 	scope rules.Scope
-	tally tally
 }
 
 func (p *planner) planAll(ctx context.Context, records []*record.Record) {
@@ -69,12 +68,11 @@ func (p *planner) planAll(ctx context.Context, records []*record.Record) {
 		switch {
 		case err != nil:
 			plan = &record.Plan{Divert: record.Diversion{Cause: record.Undecodable, Reason: err.Error()}}
-			p.tally.add(tally{undecodable: 1, reason: plan.Divert.Reason})
 		case p.key != nil && r.Key != nil && p.scope.KeyJSON == nil:
 			// A rule took the record before its key was tried, so the key's decoder may yet be wrong.
 		// A key says little about the decoder of values.
 		case p.scope.ValueJSON != nil, p.value == nil && p.scope.KeyJSON != nil:
-			p.tally.decoded++
+			r.Decoded = true
 		}
 		r.Plan = plan
 	}

@@ -28,12 +28,11 @@ type Stages struct {
 	ordering       *expression
 	// divertTombstones is set where ordering_key reads the value, until the user says what tombstones are to do.
 	divertTombstones bool
-	guard            *guard
 }
 
 // New compiles a subscription's stages. It returns nil if the subscription uses none.
 func New(sub *config.Subscription, log *slog.Logger) (*Stages, error) {
-	s := &Stages{skipTombstones: sub.Tombstones == config.Skip, guard: newGuard(sub.Retry.OutageGuard, log)}
+	s := &Stages{skipTombstones: sub.Tombstones == config.Skip}
 	if sub.Decode.Key == config.DecodeRegistry || sub.Decode.Value == config.DecodeRegistry {
 		var err error
 		if s.registry, err = decode.NewRegistry(sub.Decode.Registry, log); err != nil {
@@ -67,14 +66,7 @@ func (s *Stages) Apply(ctx context.Context, records []*record.Record) error {
 		}
 	}
 	wg.Wait()
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	var total tally
-	for i := range planners {
-		total.add(planners[i].tally)
-	}
-	return s.guard.admit(ctx, total)
+	return ctx.Err()
 }
 
 func (s *Stages) workers(records []*record.Record) int {
@@ -103,9 +95,6 @@ func (s *Stages) Outage() string {
 	}
 	return s.registry.Outage()
 }
-
-// Undecodable says why records do not decode while Apply slows their dead letters, or is empty.
-func (s *Stages) Undecodable() string { return s.guard.slowedBy() }
 
 func (s *Stages) compile(sub *config.Subscription, log *slog.Logger) error {
 	shape := rules.ShapeOf(sub.Decode)

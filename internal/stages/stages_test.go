@@ -2,8 +2,6 @@ package stages_test
 
 import (
 	"bytes"
-	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -189,45 +187,20 @@ func TestLargeChunkIsPlannedWhole(t *testing.T) {
 	}
 }
 
-func TestWrongDecoderDeadLettersOnlyATrickle(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s, log := build(t, config.Subscription{Decode: config.Decode{Key: config.DecodeString, Value: config.DecodeJSON}, Retry: config.Retry{OutageGuard: true}})
-		took := func(records ...*record.Record) time.Duration {
-			start := time.Now()
-			apply(t, s, records...)
-			return time.Since(start)
+func TestOnlyARecordThatEveryDecoderTookVouchesForTheSettings(t *testing.T) {
+	s, _ := build(t, config.Subscription{Decode: config.Decode{Key: config.DecodeJSON, Value: config.DecodeJSON},
+		Rules: []config.Rule{{When: `value == 0`, Then: config.Skip}}})
+	records := map[string]*record.Record{
+		"good":            {Key: []byte("1"), Value: []byte("1")},
+		"bad key":         {Key: []byte("k"), Value: []byte("1")},
+		"tombstone":       {Key: []byte("1")},
+		"taken by a rule": {Key: []byte("k"), Value: []byte("0")},
+	}
+	for name, r := range records {
+		if apply(t, s, r); r.Decoded != (name == "good") {
+			t.Errorf("%s: Decoded is %v", name, r.Decoded)
 		}
-		if free, slowed := took(many(100, "?")...), took(append(many(50, "?"), &record.Record{Key: []byte("tombstone")})...); free != 0 || slowed != 10*time.Second {
-			t.Errorf("the first hundred took %v, and fifty more %v", free, slowed)
-		}
-
-		ctx, cancel := context.WithCancel(t.Context())
-		done := make(chan error)
-		go func() { done <- s.Apply(ctx, many(50, "?")) }()
-		synctest.Wait()
-		if outage := s.Undecodable(); s.Outage() != "" || !strings.Contains(outage, "not JSON") || strings.Count(log.String(), "\n") != 1 {
-			t.Errorf("the outage is %q, and the log:\n%s", outage, log)
-		}
-		if cancel(); !errors.Is(<-done, context.Canceled) || s.Undecodable() != "" {
-			t.Error("the wait did not end with its context")
-		}
-
-		if proven := took(append(many(500, "?"), newRecord("1", ""))...) + took(many(10_000, "?")...); proven != 0 || took(newRecord("?", "")) == 0 {
-			t.Errorf("after a good record, a long run of bad ones took %v, or is not slowed at all", proven)
-		}
-	})
-}
-
-func TestValueThatARuleReadsDoesNotVouchForTheKeysDecoder(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s, _ := build(t, config.Subscription{Decode: config.Decode{Key: config.DecodeJSON, Value: config.DecodeJSON},
-			Rules: []config.Rule{{When: `value == 0`, Then: config.Skip}}, Retry: config.Retry{OutageGuard: true}})
-		start := time.Now()
-		apply(t, s, append(many(150, "1"), newRecord("0", ""))...)
-		if took := time.Since(start); took != 10*time.Second {
-			t.Errorf("150 records whose keys do not decode took %v, want 10s for the last fifty", took)
-		}
-	})
+	}
 }
 
 func TestBadExpressionNamesItsSetting(t *testing.T) {

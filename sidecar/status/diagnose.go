@@ -61,7 +61,7 @@ func outages(s *Subscription) []Finding {
 			"Start the app, or correct target.url. Nothing is dead-lettered meanwhile.", "")
 	case s.Health == dispatcher.Failing:
 		add("app_failing", "The app fails records whatever their key: "+why,
-			"Fix the app or roll it back. Until then it gets one probe at a time, and the other records wait.", "")
+			"Fix the app or roll it back. Until then it gets only probes, and the other records wait.", "")
 	case s.Health == dispatcher.Overloaded:
 		add("app_saturated", "The app answers busy whatever the key: "+why,
 			"Give the app or what it depends on more capacity, or add pods. Busy answers cost no attempts.", "")

@@ -167,36 +167,40 @@ func TestARecordThatKillsTheAppIsTheOnlyDeadLetter(t *testing.T) {
 	})
 }
 
-func TestCountsAgainstARecordFollowItFromMemberToMember(t *testing.T) {
+func TestARecordsCountsAndWaitFollowItFromMemberToMember(t *testing.T) {
 	type fate struct {
 		answer harness.Answer
-		cause  string
-		// most is how many members may see the record, where each stops at its first backoff.
-		most int
+		// tries is how many the first member makes, and cause what the record comes to under a short backoff.
+		tries int
+		cause string
 	}
 	inCases(t, map[string]fate{
-		"attempts": {harness.Retry("no"), "exhausted", 3},
-		"crashes":  {harness.Crash, "crashed", 4},
+		"attempts":    {harness.Retry("no"), 1, "exhausted"},
+		"crashes":     {harness.Crash, 2, "crashed"},
+		"Retry-After": {harness.Busy(time.Hour), 1, ""},
 	}, func(t *testing.T, c fate) {
-		s := harness.New(t, harness.Options{Settings: []string{"retry.attempts: 3", "retry.backoff: 1h", "retry.max_backoff: 1h"}})
-		// A broken call counts against a record only with an app that has been seen to work.
-		s.Produce(harness.Keyed(5, 5)...)
-		sidecar := s.Start()
-		s.Finish()
+		s := harness.New(t, harness.Options{Settings: []string{"retry.attempts: 3"}})
 		s.App.Handle(always(c.answer))
 		bad := s.Produce(harness.Keyed(1, 1)...)[0]
 		s.History.Bad(bad)
-		for members := 1; s.Kafka.Lag(s.Group, s.Topic) > 0; members++ {
-			if members > c.most {
-				t.Fatalf("%d members have each failed on the record, and it is no dead letter", c.most)
+		for member := range 3 {
+			backoff := "1h"
+			if member == 2 && c.cause == "" {
+				backoff = "20ms"
 			}
-			s.Await("the member to be done with the record", func() bool {
-				return s.Kafka.Lag(s.Group, s.Topic) == 0 || sidecar.Status().Backoff > 0
-			})
+			sidecar := s.Start("retry.backoff: "+backoff, "retry.max_backoff: "+backoff)
+			s.Await("the record to wait", func() bool { return sidecar.Status().Backoff > 0 && len(s.Commit(0).Failing) > 0 })
 			sidecar.Stop()
-			t.Logf("member %d left the counts %+v", members, s.Commit(0).Failing)
-			sidecar = s.Start()
 		}
-		wantLetter(t, s.Finish(bad)[0], "cause", c.cause)
+		if tries := s.App.Counts().Deliveries; tries != c.tries {
+			t.Fatalf("three members made %d tries, want %d", tries, c.tries)
+		}
+		if c.cause != "" {
+			s.Start()
+			wantLetter(t, s.Finish(bad)[0], "cause", c.cause)
+			if tries := s.App.Counts().Deliveries; tries != c.tries+2 {
+				t.Errorf("%d tries in all, want two more than the first member's %d", tries, c.tries)
+			}
+		}
 	})
 }

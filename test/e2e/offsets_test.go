@@ -76,7 +76,7 @@ func TestMetadataThatTheBrokerFindsTooLargeIsShrunkAndNothingIsSkipped(t *testin
 	s.Produce(harness.Keyed(4000, 4000)...)
 	s.App.Handle(func(r *harness.Record) harness.Answer {
 		if r.Offset%10 == 9 {
-			return harness.Busy(time.Hour)
+			return harness.Busy(time.Second)
 		}
 		return harness.Ack
 	})

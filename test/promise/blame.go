@@ -35,15 +35,16 @@ const trickleWindow = 3 * time.Minute
 
 // checkNoFlood requires a reason for each dead letter.
 //
-// A failure counts if it is the record's first, if the app acked a call sent since the record's previous failure,
-// or if no other lane failed meanwhile. A letter needs Rules.Attempts failures that count, or a reject that repeats.
-// The last failure must also be the record's own fault, unless its lane had the app to itself.
+// A failure counts if it is the record's first, if the app has acked a call sent since that first one, or if no other lane
+// failed since the record's previous failure. A letter needs Rules.Attempts failures that count, or a reject that
+// repeats. An outage may cause the last of them only if the lane had the app to itself, or if the record caused all the
+// others.
 func checkNoFlood(r *replay) {
 	b := blame{replay: r, charges: map[int32]*charge{}, calls: make([]int32, len(r.records)), failures: map[Owner]*laneFailures{}}
 	for _, e := range r.events {
 		switch e.kind {
 		case delivered:
-			b.deliver(e)
+			b.calls[e.subject] = e.call
 		case answered:
 			b.answer(e)
 		case deadLettered:
@@ -64,45 +65,44 @@ type blame struct {
 	*replay
 	charges map[int32]*charge
 	// calls has each record's latest call, and ackedCall is the latest call with an ack.
-	calls     []int32
-	ackedCall int32
-	failures  map[Owner]*laneFailures
-	trickle   []time.Time
+	calls        []int32
+	ackedCall    int32
+	failures     map[Owner]*laneFailures
+	failureCount int32
+	trickle      []time.Time
 }
 
 // A charge is what the app has held against one record.
 type charge struct {
-	lane      int32
-	counted   int
-	permanent bool
-	judged    bool
-	// The rest describes the latest failure. It stays open until the record's next delivery or its dead letter,
-	// because the evidence for it may come later.
-	open    bool
-	outcome Outcome
-	owner   Owner
-	// call failed, and previous is the call that failed before it, or zero.
-	call, previous int32
-	// counts says that it counted, and alone that the app neither acked nor failed another lane.
-	counts, alone bool
+	// counted is the number of failures that count, and own those of them that the record caused.
+	counted, own int
+	// call is the latest that failed, with outcome, and firstCall the first.
+	call, firstCall int32
+	outcome         Outcome
+	// failure is the number of the latest, among those of all records.
+	failure int32
+	// objection says why the failures do not justify a dead letter. Once they have, earned stays set, because the letter
+	// may be written after a new owner has tried the record again.
+	objection      string
+	earned, judged bool
 }
 
-// laneFailures has an owner's latest failed call, its lane, and the latest failed call of any other lane.
-type laneFailures struct{ lane, call, otherCall int32 }
+// laneFailures has an owner's latest failure, its lane, and the latest failure of any other lane.
+type laneFailures struct{ lane, latest, other int32 }
 
-func (f *laneFailures) add(lane, call int32) {
+func (f *laneFailures) add(lane, failure int32) {
 	if lane != f.lane {
-		f.lane, f.call, f.otherCall = lane, call, max(f.call, f.otherCall)
+		f.lane, f.other = lane, f.latest
 	}
-	f.call = max(f.call, call)
+	f.latest = failure
 }
 
-// besides returns the latest failed call of another lane than this one.
+// besides returns the latest failure of another lane than this one.
 func (f *laneFailures) besides(lane int32) int32 {
 	if lane == f.lane {
-		return f.otherCall
+		return f.other
 	}
-	return max(f.call, f.otherCall)
+	return f.latest
 }
 
 // laneOf gives a record with no lane a number of its own.
@@ -111,13 +111,6 @@ func (b *blame) laneOf(record int32) int32 {
 		return lane
 	}
 	return b.lanes + record
-}
-
-func (b *blame) deliver(e event) {
-	b.calls[e.subject] = e.call
-	if c := b.charges[e.subject]; c != nil {
-		b.weigh(c)
-	}
 }
 
 func (b *blame) answer(e event) {
@@ -130,70 +123,63 @@ func (b *blame) answer(e event) {
 	}
 	c := b.charge(e.subject)
 	if e.outcome == Permanent {
-		c.permanent = true
+		c.earned = true
 		return
 	}
 	if b.failures[e.owner] == nil {
 		b.failures[e.owner] = &laneFailures{lane: none}
 	}
-	b.failures[e.owner].add(b.laneOf(e.subject), call)
-	b.weigh(c)
-	c.open, c.outcome, c.owner, c.call, c.previous = true, e.outcome, e.owner, call, c.call
+	lane, first := b.laneOf(e.subject), c.call == 0
+	acked, othersFailed := b.ackedCall >= c.firstCall, b.failures[e.owner].besides(lane) > c.failure
+	// An ack from before the record's previous failure says nothing of this one.
+	alone := !first && !othersFailed && b.ackedCall < c.call || b.rules.Unguarded
+	b.failureCount++
+	b.failures[e.owner].add(lane, b.failureCount)
+	c.call, c.failure, c.outcome = call, b.failureCount, e.outcome
+	if !first && !acked && othersFailed && !b.rules.Unguarded {
+		c.objection = "its last failure followed no ack"
+		return
+	}
+	c.counted, c.firstCall = c.counted+1, cmp.Or(c.firstCall, call)
+	if e.outcome == Failed || e.outcome == Rejected {
+		c.own++
+	}
+	c.objection = c.object(b.rules, alone)
+	c.earned = c.earned || c.objection == ""
 }
 
 func (b *blame) charge(record int32) *charge {
 	if b.charges[record] == nil {
-		b.charges[record] = &charge{lane: b.laneOf(record)}
+		b.charges[record] = &charge{objection: "the app never failed it"}
 	}
 	return b.charges[record]
 }
 
-// weigh decides whether a record's latest failure counts.
-func (b *blame) weigh(c *charge) {
-	if !c.open {
-		return
+// object says why the failures so far, of which the last counted, do not justify a dead letter; nothing if they do.
+func (c *charge) object(rules Rules, alone bool) string {
+	switch {
+	case c.outcome == OutageRejected && !rules.Unguarded, c.outcome == Outage && !alone && (c.own == 0 || c.own < c.counted-1):
+		return "an outage caused its last failure"
+	case rules.Attempts == 0:
+		return "retry.attempts is 0"
+	case c.counted == 1 && !rules.Unguarded:
+		return "it failed only once"
+	case c.counted >= rules.Attempts, c.outcome == Rejected, c.outcome == OutageRejected:
+		return ""
 	}
-	since := cmp.Or(c.previous, c.call)
-	acked, othersFailed := b.ackedCall >= since, b.failures[c.owner].besides(c.lane) >= since
-	c.open, c.alone = false, !acked && !othersFailed
-	if c.counts = c.previous == 0 || acked || !othersFailed || b.rules.Unguarded; c.counts {
-		c.counted++
-	}
+	return fmt.Sprintf("only %d of its failures count, and it has %d attempts", c.counted, rules.Attempts)
 }
 
 func (b *blame) judge(record int32) {
 	c := b.charge(record)
-	if c.judged || c.permanent || b.records[record].bad {
-		return
+	switch {
+	case c.judged || c.earned || b.records[record].bad:
+	case c.outcome == OutageRejected:
+		b.trickle = append(b.trickle, b.rejectedAt[record])
+	default:
+		b.violate("%v is a dead letter, though %s", b.id(record), c.objection)
 	}
 	c.judged = true
-	b.weigh(c)
-	if c.outcome == OutageRejected && !b.rules.Unguarded {
-		b.trickle = append(b.trickle, b.rejectedAt[record])
-	} else if objection := c.objection(b.rules); objection != "" {
-		b.violate("%v is a dead letter, though %s", b.id(record), objection)
-	}
-}
-
-// objection says why the failures do not justify a dead letter; nothing if they do.
-func (c *charge) objection(rules Rules) string {
-	believed := c.alone || rules.Unguarded
-	switch {
-	case c.call == 0:
-		return "the app never failed it"
-	case c.outcome == Outage && !believed:
-		return "an outage caused its last failure"
-	case rules.Attempts == 0:
-		return "retry.attempts is 0"
-	case c.counted >= rules.Attempts:
-		return ""
-	case c.outcome != Rejected && c.outcome != OutageRejected:
-		return fmt.Sprintf("only %d of its failures count, and it has %d attempts", c.counted, rules.Attempts)
-	case believed || c.counts && c.previous != 0:
-		return ""
-	default:
-		return "its reject did not repeat after an ack"
-	}
 }
 
 func (b *blame) checkTrickle() {

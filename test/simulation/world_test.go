@@ -1,4 +1,5 @@
-package dispatcher_test
+// Package simulation runs the real scheduler and offset tracker under seeded faults, on a clock of its own and with no I/O.
+package simulation
 
 import (
 	"cmp"
@@ -33,7 +34,9 @@ type world struct {
 	owners promise.Owner
 	// metadataLimit is the broker's, and writeDelay how long it takes to confirm a diversion.
 	metadataLimit int
-	writeDelay    func() time.Duration
+	writeDelay    func(record.Diversion) time.Duration
+	// following has members read by themselves, as far as their schedulers want records.
+	following bool
 
 	// What happened, for tests that ask more than the promises.
 	dead            map[*stored]record.Diversion
@@ -54,11 +57,14 @@ type stored struct {
 	size        int
 	timestampMs int64
 	plan        *record.Plan
+	decoded     bool
 	// tries counts deliveries, and attempt is the number that the last one carried.
 	tries   int
 	attempt uint32
 	// over says that the record was acked, diverted or discarded by an operator.
 	over bool
+	// sentAt is when the app first got it.
+	producedAt, sentAt time.Time
 }
 
 func (s *stored) filtered() bool { return s.plan != nil && s.plan.Skip != "" }
@@ -112,12 +118,16 @@ func newWorld(t *testing.T, seed uint64, policy dispatcher.Policy, partitions, t
 	w := &world{
 		t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 1)), policy: policy, start: start, now: start,
 		metadataLimit: offsets.DefaultLimit, dead: map[*stored]record.Diversion{},
-		writeDelay: func() time.Duration { return 2 * time.Millisecond },
+		writeDelay: func(record.Diversion) time.Duration { return 2 * time.Millisecond },
 		app:        app{latency: func(*stored) time.Duration { return 5 * time.Millisecond }},
+	}
+	attempts := policy.Retry.Attempts
+	if policy.Retry.MaxElapsed > 0 {
+		attempts = 2
 	}
 	w.history = promise.New(promise.Rules{
 		PerKey: policy.Concurrency.PerKey, KeyRuns: w.runs(), Trickle: trickle,
-		Attempts: policy.Retry.Attempts, Unguarded: !policy.Retry.OutageGuard, Clock: func() time.Time { return w.now },
+		Attempts: attempts, Unguarded: !policy.Retry.OutageGuard, Clock: func() time.Time { return w.now },
 		ByPartition: policy.Ordering == config.OrderPartition, Unordered: policy.Ordering == config.OrderNone,
 	})
 	for i := range partitions {
@@ -164,7 +174,7 @@ func (w *world) check() {
 // produce appends a record, after a gap in the offsets now and then.
 func (w *world) produce(partition int, key []byte) *stored {
 	log := w.logs[partition]
-	r := &stored{id: promise.ID{Topic: "t", Partition: log.index}, key: key, size: 100, timestampMs: w.now.UnixMilli()}
+	r := &stored{id: promise.ID{Topic: "t", Partition: log.index}, key: key, size: 100, timestampMs: w.now.UnixMilli(), producedAt: w.now}
 	if n := len(log.records); n > 0 {
 		r.id.Offset = log.records[n-1].id.Offset + 1 + w.rng.Int64N(10)/9
 	}
@@ -173,11 +183,16 @@ func (w *world) produce(partition int, key []byte) *stored {
 	return r
 }
 
+// produceOn appends a record of a numbered key to that key's partition.
+func (w *world) produceOn(key int) *stored {
+	return w.produce(key%len(w.logs), []byte(strconv.Itoa(key)))
+}
+
 // fill produces records on keys that take turns, each key in one partition.
 func (w *world) fill(records, keys int) []*stored {
 	all := make([]*stored, records)
 	for i := range all {
-		all[i] = w.produce(i%keys%len(w.logs), []byte(strconv.Itoa(i%keys)))
+		all[i] = w.produceOn(i % keys)
 	}
 	return all
 }
@@ -204,6 +219,31 @@ func (w *world) solo() *member {
 	}
 	w.fetchAll()
 	return m
+}
+
+// follow is solo for a member that reads only as far ahead as the real one would.
+func (w *world) follow() *member {
+	m := w.newMember()
+	for _, log := range w.logs {
+		w.assign(log, m)
+	}
+	w.following = true
+	w.pump(m)
+	return m
+}
+
+// feed calls produce so many times a second, for a while.
+func (w *world) feed(perSecond int, lasting time.Duration, produce func(i int)) {
+	end := w.now.Add(lasting)
+	var next func(i int)
+	next = func(i int) {
+		produce(i)
+		w.pump(w.logs[0].owner.member)
+		if pause := time.Second / time.Duration(perSecond); w.now.Add(pause).Before(end) {
+			w.after(pause, func() { next(i + 1) })
+		}
+	}
+	w.after(0, func() { next(0) })
 }
 
 func (w *world) fetchAll() {
@@ -233,6 +273,12 @@ func (w *world) assign(log *partitionLog, m *member) {
 }
 
 func (a *assignment) fetch(n int) {
+	a.read(n)
+	a.pump(a.member)
+}
+
+// read reports whether there were any records.
+func (a *assignment) read(n int) bool {
 	var records []*record.Record
 	rest := a.log.records[a.log.search(a.tracker.Next()):]
 	for _, s := range rest[:min(n, len(rest))] {
@@ -240,14 +286,14 @@ func (a *assignment) fetch(n int) {
 		if !pending {
 			continue
 		}
-		r := &record.Record{Topic: "t", Partition: a.log.index, Offset: s.id.Offset, Key: s.key, TimestampMs: s.timestampMs, Plan: s.plan}
-		if counts.Attempts+counts.Crashes > 0 {
-			r.Inherited = &record.Failures{Attempts: counts.Attempts, Crashes: counts.Crashes}
+		r := &record.Record{Topic: "t", Partition: a.log.index, Offset: s.id.Offset, Key: s.key, TimestampMs: s.timestampMs, Plan: s.plan, Decoded: s.decoded}
+		if counts.Failures != (record.Failures{}) {
+			r.Inherited = new(counts.Failures)
 		}
 		a.held[r], records = s, append(records, r)
 	}
 	a.member.sched.Add(a.now, a.lanes, records)
-	a.pump(a.member)
+	return len(rest) > 0
 }
 
 // Finished tells the history of a discard only where the settings allow one, so that any other record
@@ -270,8 +316,8 @@ func (a *assignment) Finished(r *record.Record) {
 	}
 }
 
-func (a *assignment) Failed(r *record.Record, attempts, crashes int) {
-	a.tracker.Fail(offsets.Failure{Offset: r.Offset, Attempts: attempts, Crashes: crashes})
+func (a *assignment) Failed(r *record.Record, failures record.Failures) {
+	a.tracker.Fail(offsets.Failure{Offset: r.Offset, Failures: failures})
 }
 
 func (a *assignment) commit() {
@@ -344,19 +390,25 @@ func (w *world) pump(m *member) {
 	if m.crashed {
 		return
 	}
-	for call := m.sched.Next(w.now); call != nil; call = m.sched.Next(w.now) {
-		w.send(m, call)
+	for more := true; more; {
+		for call := m.sched.Next(w.now); call != nil; call = m.sched.Next(w.now) {
+			w.send(m, call)
+		}
+		more = false
+		for _, log := range w.logs {
+			more = w.following && log.owner.member == m && m.sched.Hungry() && log.owner.read(256) || more
+		}
 	}
-	for r, why := m.sched.NextDiversion(); r != nil; r, why = m.sched.NextDiversion() {
-		owner, s := w.logs[r.Partition].owner, w.find(r.Record)
-		w.after(w.writeDelay(), func() {
+	for write := m.sched.NextWrite(); write != nil; write = m.sched.NextWrite() {
+		owner, s, why := w.logs[write.Record.Partition].owner, w.find(write.Record), write.Why
+		w.after(w.writeDelay(why), func() {
 			if s.over = true; why.Cause == record.Forwarded {
 				w.history.Discarded(owner.id, s.id)
 			} else {
 				w.history.DeadLettered(owner.id, s.id)
 				w.dead[s] = why
 			}
-			m.sched.EndDiversion(w.now, r)
+			m.sched.EndWrite(w.now, write)
 			w.pump(m)
 		})
 	}

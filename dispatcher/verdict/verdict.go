@@ -1,4 +1,5 @@
-package dispatcher
+// Package verdict owns the meaning of the app's answers, in terms that every transport shares.
+package verdict
 
 import "time"
 
@@ -38,7 +39,7 @@ var kindNames = [Kinds]string{
 
 func (k Kind) String() string { return kindNames[k] }
 
-// Verdict is the meaning of the app's answer, in terms that every transport shares.
+// Verdict is the meaning of one answer.
 type Verdict struct {
 	Kind Kind
 	// Reason is the status and the app's words, for logs and dead letters. For Misrouted it ends

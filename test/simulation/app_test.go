@@ -1,6 +1,7 @@
-package dispatcher_test
+package simulation
 
 import (
+	"flag"
 	"slices"
 	"time"
 
@@ -14,8 +15,10 @@ type app struct {
 	// answer is nil for an app that acks everything. Broken stands for a record that kills the app.
 	answer  func(*stored) dispatcher.Verdict
 	latency func(*stored) time.Duration
-	// outage, unless nil, is the answer to every call.
+	// outage, unless nil, is the answer to every call. With Timeout, a call that comes meanwhile is never answered.
 	outage *dispatcher.Verdict
+	// survives makes Broken end only the connection at hand, as when one worker of many dies.
+	survives bool
 	// workers, unless zero, is how many records it handles at once. The rest queue.
 	workers int
 	// wholeCalls makes a batch fail as a whole, without naming the records at fault.
@@ -23,6 +26,8 @@ type app struct {
 	// maxBody, unless zero, is the largest request that it takes.
 	maxBody int
 }
+
+var trace = flag.Bool("trace", false, "log the end of every delivery")
 
 const restartTime = 300 * time.Millisecond
 
@@ -34,7 +39,9 @@ type pending struct {
 	owners  []promise.Owner
 	// answered marks the records whose end the history has heard of.
 	answered []bool
-	ended    bool
+	// hangs marks those that would time out by their own fault.
+	hangs []bool
+	ended bool
 }
 
 func verdict(kind dispatcher.Kind) dispatcher.Verdict {
@@ -42,7 +49,7 @@ func verdict(kind dispatcher.Kind) dispatcher.Verdict {
 }
 
 func (w *world) send(m *member, call *dispatcher.Call) {
-	p := &pending{call: call, answered: make([]bool, len(call.Deliveries))}
+	p := &pending{call: call, answered: make([]bool, len(call.Deliveries)), hangs: make([]bool, len(call.Deliveries))}
 	size := 0
 	for _, d := range call.Deliveries {
 		s := w.find(d.Record)
@@ -63,7 +70,8 @@ func (w *world) send(m *member, call *dispatcher.Call) {
 
 	var slowest time.Duration
 	for i, s := range p.records {
-		latency := w.serve(m, s)
+		latency := w.app.latency(s)
+		p.hangs[i], latency = latency >= w.policy.Timeout, w.serve(m, latency)
 		slowest = max(slowest, latency)
 		if w.policy.Mode == config.ModeStream && latency < w.policy.Timeout {
 			w.after(latency, func() { w.answerOne(m, p, i) })
@@ -74,7 +82,7 @@ func (w *world) send(m *member, call *dispatcher.Call) {
 		w.after(w.policy.Timeout, func() {
 			if !p.ended {
 				w.timeouts++
-				w.fail(m, p, verdict(dispatcher.Timeout), promise.Failed)
+				w.fail(m, p, verdict(dispatcher.Timeout), promise.Outage)
 			}
 		})
 	case w.policy.Mode != config.ModeStream:
@@ -89,7 +97,9 @@ func (w *world) arrive(m *member, p *pending, size int) {
 		var ids []promise.ID
 		for _, s := range p.records {
 			if s.id.Partition == log.index {
-				s.tries++
+				if s.tries++; s.tries == 1 {
+					s.sentAt = w.now
+				}
 				ids = append(ids, s.id)
 			}
 		}
@@ -97,7 +107,7 @@ func (w *world) arrive(m *member, p *pending, size int) {
 			w.history.Delivered(log.owner.id, ids...)
 		}
 	}
-	inFlight := m.sched.InFlight()
+	inFlight := m.sched.Pulse().InFlight
 	w.mostInFlight = max(w.mostInFlight, inFlight)
 	if inFlight > w.policy.Concurrency.Max || size > w.policy.MaxRequest || len(p.records) > w.policy.Batch.MaxRecords ||
 		w.policy.Mode == config.ModeSingle && len(p.records) != 1 {
@@ -106,42 +116,51 @@ func (w *world) arrive(m *member, p *pending, size int) {
 }
 
 // serve returns when the app will have handled a record. It goes on with calls that have timed out.
-func (w *world) serve(m *member, s *stored) time.Duration {
+func (w *world) serve(m *member, latency time.Duration) time.Duration {
+	if w.app.outage != nil && w.app.outage.Kind == dispatcher.Timeout {
+		return time.Hour
+	}
 	if len(m.workers) == 0 {
-		return w.app.latency(s)
+		return latency
 	}
 	slices.SortFunc(m.workers, time.Time.Compare)
-	wait := max(m.workers[0].Sub(w.now), 0) + w.app.latency(s)
+	wait := max(m.workers[0].Sub(w.now), 0) + latency
 	m.workers[0] = w.now.Add(wait)
 	return wait
 }
 
-// judge returns the app's verdict on a record, and what that means for the promises.
-func (w *world) judge(s *stored) (dispatcher.Verdict, promise.Outcome) {
-	v, outcome := verdict(dispatcher.Ack), promise.Failed
-	if w.app.outage != nil {
-		v, outcome = *w.app.outage, promise.Outage
-	} else if w.app.answer != nil {
-		v = w.app.answer(s)
+var outcomes = map[dispatcher.Kind]struct{ own, outage promise.Outcome }{
+	dispatcher.Ack:       {own: promise.Acked},
+	dispatcher.Permanent: {own: promise.Permanent},
+	dispatcher.Busy:      {promise.Refused, promise.Refused},
+	dispatcher.Reject:    {promise.Rejected, promise.OutageRejected},
+	dispatcher.Retry:     {promise.Failed, promise.Outage},
+	dispatcher.Misrouted: {promise.Failed, promise.Outage},
+	dispatcher.Broken:    {promise.Failed, promise.Outage},
+}
+
+// judge returns the app's verdict on a record, and who is really at fault.
+func (w *world) judge(p *pending, i int) (dispatcher.Verdict, promise.Outcome) {
+	own := verdict(dispatcher.Ack)
+	if w.app.answer != nil {
+		own = w.app.answer(p.records[i])
 	}
-	switch {
-	case v.Kind == dispatcher.Ack:
-		return v, promise.Acked
-	case v.Kind == dispatcher.Busy, v.Kind == dispatcher.Misrouted && w.app.outage != nil:
-		return v, promise.Refused
-	case v.Kind == dispatcher.Permanent:
-		return v, promise.Permanent
-	case v.Kind == dispatcher.Reject && w.app.outage != nil:
-		return v, promise.OutageRejected
-	case v.Kind == dispatcher.Reject:
-		return v, promise.Rejected
+	switch outage := w.app.outage; {
+	case outage == nil || outage.Kind == dispatcher.Timeout:
+		return own, outcomes[own.Kind].own
+	case own.Kind == dispatcher.Ack || own.Kind == dispatcher.Busy:
+		return *outage, outcomes[outage.Kind].outage
+	default:
+		return *outage, outcomes[outage.Kind].own
 	}
-	return v, outcome
 }
 
 func (w *world) answered(p *pending, i int, outcome promise.Outcome) {
 	if !p.answered[i] {
 		p.answered[i] = true
+		if *trace {
+			w.t.Logf("%s: %v, key %q, attempt %d: outcome %d", w.elapsed(), p.records[i].id, p.records[i].key, p.records[i].attempt, outcome)
+		}
 		w.history.Answered(p.owners[i], p.records[i].id, outcome)
 		if outcome == promise.Acked {
 			p.records[i].over = true
@@ -154,9 +173,10 @@ func (w *world) answerOne(m *member, p *pending, i int) {
 	if p.ended || m.crashed {
 		return
 	}
-	v, outcome := w.judge(p.records[i])
+	v, outcome := w.judge(p, i)
 	if v.Kind == dispatcher.Broken {
-		w.killApp(m)
+		w.answered(p, i, outcome)
+		w.breakConnection(m, p, outcome)
 		return
 	}
 	w.answered(p, i, outcome)
@@ -173,13 +193,13 @@ func (w *world) answerAll(m *member, p *pending) {
 		return
 	}
 	reply := dispatcher.Reply{Rest: verdict(dispatcher.Misrouted)}
-	outcomes := make([]promise.Outcome, len(p.records))
+	results := make([]promise.Outcome, len(p.records))
 	failedLanes := map[string]bool{}
 	for i, s := range p.records {
-		v, outcome := w.judge(s)
+		v, outcome := w.judge(p, i)
 		switch {
 		case v.Kind == dispatcher.Broken:
-			w.killApp(m)
+			w.breakConnection(m, p, outcome)
 			return
 		case v.Kind == dispatcher.Ack:
 			reply.Acked = append(reply.Acked, p.ids[i])
@@ -195,13 +215,13 @@ func (w *world) answerAll(m *member, p *pending) {
 			lane += string(s.key)
 		}
 		inRun := w.runs() && w.policy.Ordering != config.OrderNone && (s.key != nil || w.policy.Ordering == config.OrderPartition)
-		if outcomes[i] = outcome; inRun && failedLanes[lane] {
-			outcomes[i] = promise.Refused
+		if results[i] = outcome; inRun && failedLanes[lane] {
+			results[i] = promise.Refused
 		} else if inRun && outcome != promise.Acked {
 			failedLanes[lane] = true
 		}
 	}
-	for i, outcome := range outcomes {
+	for i, outcome := range results {
 		w.answered(p, i, outcome)
 	}
 	w.end(m, p, reply)
@@ -212,11 +232,15 @@ func (w *world) fail(m *member, p *pending, v dispatcher.Verdict, outcome promis
 	if p.ended {
 		return
 	}
-	if len(p.records) > 1 && w.policy.Mode == config.ModeBatch {
-		outcome = promise.Refused
-	}
 	for i := range p.records {
-		w.answered(p, i, outcome)
+		switch {
+		case len(p.records) > 1 && w.policy.Mode == config.ModeBatch:
+			w.answered(p, i, promise.Refused)
+		case p.hangs[i] && outcome == promise.Outage:
+			w.answered(p, i, promise.Failed)
+		default:
+			w.answered(p, i, outcome)
+		}
 	}
 	w.end(m, p, dispatcher.Reply{Rest: v})
 }
@@ -228,10 +252,29 @@ func (w *world) end(m *member, p *pending, reply dispatcher.Reply) {
 	w.pump(m)
 }
 
-// killApp breaks every call of a member, and keeps its app away for a while.
+// breakConnection ends a call that made the app, or one of its workers, die. A stream takes all calls with it.
+func (w *world) breakConnection(m *member, p *pending, outcome promise.Outcome) {
+	if !w.app.survives {
+		m.downUntil = w.now.Add(restartTime)
+	}
+	stream := w.policy.Mode == config.ModeStream
+	if stream {
+		outcome = promise.Outage
+	}
+	calls := slices.Clone(m.pending)
+	if w.fail(m, p, verdict(dispatcher.Broken), outcome); stream || !w.app.survives {
+		w.breakAll(m, calls)
+	}
+}
+
+// killApp keeps a member's app away for a while, through no fault of any record.
 func (w *world) killApp(m *member) {
 	m.downUntil = w.now.Add(restartTime)
-	for _, p := range slices.Clone(m.pending) {
-		w.fail(m, p, verdict(dispatcher.Broken), promise.Refused)
+	w.breakAll(m, slices.Clone(m.pending))
+}
+
+func (w *world) breakAll(m *member, calls []*pending) {
+	for _, p := range calls {
+		w.fail(m, p, verdict(dispatcher.Broken), promise.Outage)
 	}
 }

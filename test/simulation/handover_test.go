@@ -1,4 +1,4 @@
-package dispatcher_test
+package simulation
 
 import (
 	"math/rand/v2"

@@ -1,7 +1,4 @@
-// The simulation has one goroutine, so the race detector would only slow it down.
-//go:build !race
-
-package dispatcher_test
+package simulation
 
 import (
 	"flag"
@@ -15,6 +12,7 @@ import (
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/record"
+	"github.com/pushka-sidecar/pushka/test/promise"
 )
 
 var (
@@ -23,7 +21,7 @@ var (
 )
 
 // Each seed picks settings, records and faults. The faults then heal, and everything must be finished.
-// To repeat a failure: go test ./dispatcher -run Simulation -seed N -seeds 1.
+// To repeat a failure: go test ./test/simulation -run Simulation -seed N -seeds 1.
 func TestSimulationKeepsThePromises(t *testing.T) {
 	t.Parallel()
 	var acked, dead int
@@ -48,6 +46,7 @@ func randomPolicy(rng *rand.Rand) dispatcher.Policy {
 	}
 	p.Retry.Attempts, p.Retry.Backoff = pick(rng, 0, 3, 8), pick(rng, 100*time.Millisecond, time.Second)
 	p.RateLimit, p.MaxAge = pick(rng, 0.0, 0, 0, 30), pick(rng, 0, 0, 0, 5*time.Second)
+	p.Concurrency.Min = min(pick(rng, 1, 1, 16), p.Concurrency.Max)
 	p.KeepLatest = rng.IntN(5) == 0
 	return p
 }
@@ -71,13 +70,12 @@ const simulatedSteps = 60
 func newSimulation(t *testing.T, seed uint64) *simulation {
 	t.Helper()
 	rng := rand.New(rand.NewPCG(seed, 0))
-	// Each of a seed's few outages costs each member a handful. One that ends and comes back costs more:
-	// a record that fails twice, with acks in between, looks bad. outage_test.go has the exact figures.
-	const trickle = 20
-	s := &simulation{world: newWorld(t, seed, randomPolicy(rng), 1+rng.IntN(3), trickle), faulty: map[*stored]fault{}}
+	s := &simulation{world: newWorld(t, seed, randomPolicy(rng), 1+rng.IntN(3), promise.MaxTrickle), faulty: map[*stored]fault{}}
 	s.keys, s.metadataLimit = pick(rng, 1, 5, 100), pick(rng, 4096, 4096, 30, 0)
-	s.app = app{answer: s.answer, latency: s.latency, wholeCalls: rng.IntN(2) == 0}
-	s.writeDelay = func() time.Duration { return pick(s.rng, time.Millisecond, time.Millisecond, 8*time.Second) }
+	s.app = app{answer: s.answer, latency: s.latency, wholeCalls: rng.IntN(2) == 0, survives: rng.IntN(2) == 0}
+	s.writeDelay = func(record.Diversion) time.Duration {
+		return pick(s.rng, time.Millisecond, time.Millisecond, 8*time.Second)
+	}
 	s.members = []*member{s.newMember(), s.newMember()}
 	for _, log := range s.logs {
 		s.assign(log, s.anyMember())
@@ -131,16 +129,10 @@ func (s *simulation) step() {
 	case 3:
 		s.crash(s.rng.IntN(len(s.members)))
 	case 4:
-		m := s.anyMember()
-		if len(m.pending) == 1 && len(m.pending[0].records) == 1 {
-			// Nothing tells this from a record that kills the app.
-			s.history.Bad(m.pending[0].records[0].id)
-		}
-		s.killApp(m)
-		// Enough kills at the wrong moments make any record look like their cause, so time passes.
-		s.run(5 * time.Second)
+		s.killApp(s.anyMember())
 	case 5:
-		v := verdict(pick(s.rng, dispatcher.Retry, dispatcher.Reject, dispatcher.Busy, dispatcher.Misrouted))
+		v := verdict(pick(s.rng, dispatcher.Retry, dispatcher.Reject, dispatcher.Busy, dispatcher.Misrouted,
+			dispatcher.Timeout, dispatcher.Broken))
 		s.app.outage = &v
 		s.after(time.Duration(s.rng.IntN(4000))*time.Millisecond, func() { s.app.outage = nil })
 	case 6:

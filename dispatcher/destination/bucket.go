@@ -1,4 +1,4 @@
-package dispatcher
+package destination
 
 import (
 	"math"

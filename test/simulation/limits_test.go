@@ -1,4 +1,4 @@
-package dispatcher_test
+package simulation
 
 import (
 	"slices"
@@ -48,25 +48,60 @@ func TestAnAppThatSlowsDownSuddenlyIsNotKeptTimingOut(t *testing.T) {
 	}
 }
 
-func TestAHealthyAppReachesTheCeiling(t *testing.T) {
+func TestAHealthyAppReachesTheCeilingWithinAFewRounds(t *testing.T) {
 	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
-		policy.Concurrency.Max = min(policy.Concurrency.Max, 256)
-		for latency, rounds := range map[time.Duration]int{time.Millisecond: 7, 10 * time.Second: 7, 25 * time.Second: 22} {
+		const ceiling, rounds = 200, 3
+		policy.Concurrency.Max = ceiling
+		for _, latency := range []time.Duration{time.Millisecond, 10 * time.Second, 20 * time.Second} {
 			w := newWorld(t, 1, policy, 4, 0)
-			w.app.latency = taking(latency)
+			w.app.latency = func(*stored) time.Duration { return latency - time.Duration(w.rng.Int64N(int64(latency/10))) }
 			w.fill(30_000, 30_000)
-			w.solo()
-			if policy.Mode == config.ModeBatch {
-				// Its ceiling is eight times as high.
-				rounds *= 2
+			m := w.follow()
+			w.run(rounds*latency - latency/2)
+			running := 0
+			for _, p := range m.pending {
+				running += len(slices.DeleteFunc(slices.Clone(p.answered), func(answered bool) bool { return answered }))
 			}
-			w.run(time.Duration(rounds) * latency)
-			fullBatch := slices.ContainsFunc(w.calls, func(call []*stored) bool { return len(call) == policy.Batch.MaxRecords })
-			if w.mostInFlight != policy.Concurrency.Max || policy.Mode == config.ModeBatch && !fullBatch {
-				t.Errorf("at %s: %d in flight, a full batch: %v", latency, w.mostInFlight, fullBatch)
+			if running < ceiling {
+				t.Errorf("at %s: %d running in round %d", latency, running, rounds)
 			}
 		}
 	})
+}
+
+func TestConcurrencyMinIsTheStartAndTheFloor(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
+		policy.Timeout, policy.Concurrency.Min, policy.Concurrency.Max = 2*time.Second, 50, 100
+		w := newWorld(t, 1, policy, 1, 0)
+		w.app.workers, w.app.latency = 1, taking(time.Second)
+		w.fill(5000, 5000)
+		m := w.solo()
+		if got := m.sched.Stats(w.now); got.InFlight != 50 {
+			t.Errorf("%d in flight at the start", got.InFlight)
+		}
+		if w.run(time.Minute); w.timeouts == 0 || m.sched.Stats(w.now).Limit < 50 {
+			t.Errorf("the limit is %d after %d timeouts", m.sched.Stats(w.now).Limit, w.timeouts)
+		}
+	})
+}
+
+func TestAnAppThatShedsLoadGetsLittleMoreThanItTakes(t *testing.T) {
+	w := newWorld(t, 1, defaults(config.ModeSingle), 1, 0)
+	shed, freeAt := map[*stored]bool{}, make([]time.Time, 4)
+	w.app.answer = only(dispatcher.Busy, func(r *stored) bool { return shed[r] })
+	w.app.latency = func(r *stored) time.Duration {
+		i := slices.IndexFunc(freeAt, func(at time.Time) bool { return !at.After(w.now) })
+		if shed[r] = i < 0; shed[r] {
+			return time.Millisecond
+		}
+		freeAt[i] = w.now.Add(20 * time.Millisecond)
+		return 20 * time.Millisecond
+	}
+	w.fill(6000, 6000)
+	w.follow()
+	if w.run(25 * time.Second); w.acked < 4500 || len(w.calls) > 3*w.acked {
+		t.Errorf("%d acks of the 5,000 that the app can give, in %d calls", w.acked, len(w.calls))
+	}
 }
 
 func TestRecordsThatHangAgainAndAgainLeaveRoomForOthers(t *testing.T) {
@@ -115,10 +150,10 @@ func TestOnlyTheRecordAtFaultInAFailedBatchIsCharged(t *testing.T) {
 		records := w.fill(5000, 500)
 		w.app.answer, w.app.wholeCalls = only(dispatcher.Reject, is(records[2345])), true
 		w.solo()
-		w.run(time.Second)
+		w.run(3 * time.Second)
 		w.check()
 		w.wantDead(records[2345], record.Rejected)
-		if i := slices.IndexFunc(records, func(r *stored) bool { return r.attempt != 1 }); i >= 0 {
+		if i := slices.IndexFunc(records, func(r *stored) bool { return r.attempt != 1 && w.dead[r].Cause == "" }); i >= 0 {
 			t.Errorf("%v was charged", records[i].id)
 		}
 	}

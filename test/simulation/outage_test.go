@@ -1,4 +1,4 @@
-package dispatcher_test
+package simulation
 
 import (
 	"fmt"
@@ -9,6 +9,7 @@ import (
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/record"
+	"github.com/pushka-sidecar/pushka/test/promise"
 )
 
 func inEveryMode(t *testing.T, test func(t *testing.T, policy dispatcher.Policy)) {
@@ -38,23 +39,84 @@ func (w *world) wantDead(want *stored, cause record.Cause) {
 	}
 }
 
-func TestAnOutageInFullFlowCausesNoDeadLetters(t *testing.T) {
+// traffic is a topic's rate and number of keys.
+type traffic struct{ perSecond, keys int }
+
+// Each outage lasts for ten minutes, or comes and goes for three, while records keep coming.
+func TestAnOutageCostsNoGoodRecordAndEndsAtOnce(t *testing.T) {
 	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
-		policy.Retry.Attempts, policy.Retry.Backoff = 5, 100*time.Millisecond
+		for _, kind := range []dispatcher.Kind{dispatcher.Retry, dispatcher.Misrouted, dispatcher.Timeout, dispatcher.Broken, dispatcher.Reject, dispatcher.Busy} {
+			for _, load := range []traffic{{1, 1}, {1, 2}, {1, 1000}, {20, 3}, {50, 100_000}} {
+				for _, phase := range []time.Duration{10 * time.Minute, 5 * time.Second, 700 * time.Millisecond} {
+					// One key alone cannot be told from a bad record, once the outage outlasts its retries.
+					if load.keys > 1 || phase < time.Minute && kind != dispatcher.Timeout || kind == dispatcher.Reject {
+						t.Run(fmt.Sprint(kind, load, phase), func(t *testing.T) { playOutage(t, policy, kind, load, phase) })
+					}
+				}
+			}
+		}
+	})
+}
+
+func playOutage(t *testing.T, policy dispatcher.Policy, kind dispatcher.Kind, load traffic, phase time.Duration) {
+	t.Helper()
+	w := newWorld(t, 1, policy, min(load.keys, 2), promise.MaxTrickle)
+	w.app.survives = true
+	w.app.latency = func(*stored) time.Duration { return time.Duration(w.rng.ExpFloat64() * float64(3*time.Millisecond)) }
+	length := max(phase, 3*time.Minute)
+	w.follow()
+	w.feed(load.perSecond, length+time.Minute, func(i int) { w.produceOn(i % load.keys) })
+	w.run(10*time.Second + 500*time.Millisecond)
+
+	for end, v := w.now.Add(length), verdict(kind); w.now.Before(end); {
+		w.app.outage = nil
+		w.run(phase % time.Minute)
+		w.app.outage = &v
+		w.run(min(phase, 3*time.Second))
+		calls, rest := len(w.calls), max(phase-3*time.Second, 0)
+		// Calls that hang show an outage only once they time out.
+		if w.run(rest); float64(len(w.calls)-calls) > 11*rest.Seconds() && (kind != dispatcher.Timeout || phase > policy.Timeout) {
+			t.Fatalf("the failing app got %d calls in %s", len(w.calls)-calls, rest)
+		}
+	}
+
+	w.app.outage = nil
+	recovery := 5 * time.Second
+	if kind == dispatcher.Timeout {
+		// A key, and its slot, is free only once the call that hangs has timed out.
+		recovery += policy.Timeout
+	}
+	// What has piled up on few keys takes one call after another.
+	recovery += time.Duration(max(load.perSecond/load.keys, 1)) * length / 200
+	produced := slices.Concat(w.logs[0].records, w.logs[len(w.logs)-1].records)
+	if load.keys > 1 {
+		w.run(recovery)
+		if late := slices.DeleteFunc(produced, func(r *stored) bool { return r.over }); len(late) > 0 {
+			t.Errorf("%d records, such as %v, are not finished %s after the app recovered", len(late), late[0].id, recovery)
+		}
+	}
+	w.run(5 * time.Minute)
+	if w.check(); len(w.dead) > 0 && kind != dispatcher.Reject {
+		t.Errorf("%d dead letters", len(w.dead))
+	}
+}
+
+func TestAnOutageInFullFlowCausesNoDeadLettersAndFewCalls(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
+		policy.Retry.Attempts, policy.Retry.Backoff = 2, 100*time.Millisecond
 		for _, kind := range []dispatcher.Kind{dispatcher.Retry, dispatcher.Misrouted, dispatcher.Busy, dispatcher.Reject} {
-			for _, keys := range []int{20, 2000} {
+			for _, keys := range []int{20, 20_000} {
 				w := newWorld(t, 1, policy, 4, 0)
 				w.app.latency = func(*stored) time.Duration { return time.Duration(w.rng.ExpFloat64() * float64(10*time.Millisecond)) }
-				w.fill(8000, keys)
-				m := w.solo()
+				w.fill(min(400*keys, 30_000), keys)
+				m := w.follow()
 				w.run(100 * time.Millisecond)
-				v := verdict(kind)
-				w.app.outage = &v
-				w.run(2 * time.Second)
+				w.app.outage = new(verdict(kind))
+				w.run(3 * time.Second)
 				calls := len(w.calls)
-				w.run(13 * time.Second)
-				if health := m.sched.Stats(w.now).Health; health == dispatcher.Healthy || len(w.calls)-calls > 10 {
-					t.Errorf("%s on %d keys: the app is %s and got %d calls in 13 s", kind, keys, health, len(w.calls)-calls)
+				w.run(time.Minute)
+				if health := m.sched.Stats(w.now).Health; health == dispatcher.Healthy || len(w.calls)-calls > 610 {
+					t.Errorf("%s on %d keys: the app is %s and got %d calls in a minute", kind, keys, health, len(w.calls)-calls)
 				}
 				w.app.outage = nil
 				w.run(45 * time.Second)
@@ -122,25 +184,6 @@ func TestAnOutageThatBeginsWithADrainIsLeftToTheNextOwner(t *testing.T) {
 	w.check()
 }
 
-// Their row is too short among so many calls to stop the flow, and no later ack comes to end it.
-func TestBadRecordsAtTheEndOfABacklogAreNotRetriedForEver(t *testing.T) {
-	w := newWorld(t, 1, defaults(config.ModeSingle), 1, 0)
-	bad := w.fill(1000, 1000)[994:]
-	isBad := func(r *stored) bool { return slices.Contains(bad, r) }
-	w.app.answer = only(dispatcher.Reject, isBad)
-	w.app.latency = func(r *stored) time.Duration {
-		if isBad(r) {
-			return time.Millisecond
-		}
-		return 100 * time.Millisecond
-	}
-	w.solo()
-	if w.run(time.Hour); len(w.dead) != len(bad) {
-		t.Fatalf("%d dead letters, and the last record has had %d tries", len(w.dead), bad[len(bad)-1].tries)
-	}
-	w.check()
-}
-
 func TestRejectsOfASteadyTrickleCauseNoDeadLetters(t *testing.T) {
 	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
 		w := newWorld(t, 1, policy, 1, 0)
@@ -160,15 +203,15 @@ func TestRejectsOfASteadyTrickleCauseNoDeadLetters(t *testing.T) {
 	})
 }
 
-func TestARejectIsDeadLetteredPromptlyAndWithoutASecondTry(t *testing.T) {
+func TestARejectIsDeadLetteredPromptlyOnceItHasRepeated(t *testing.T) {
 	for name, c := range map[string]struct {
 		records, keys int
 		others, took  time.Duration
 	}{
-		"alone":            {records: 1, keys: 1, took: 1050 * time.Millisecond},
-		"ahead of its key": {records: 3, keys: 1, took: 50 * time.Millisecond},
+		"alone":            {records: 1, keys: 1, took: 2050 * time.Millisecond},
+		"ahead of its key": {records: 3, keys: 1, took: 2050 * time.Millisecond},
 		"among quick acks": {records: 20_000, keys: 20_000, others: 10 * time.Millisecond, took: 50 * time.Millisecond},
-		"among slow calls": {records: 5, keys: 5, others: 20 * time.Second, took: 1050 * time.Millisecond},
+		"among slow calls": {records: 5, keys: 5, others: 20 * time.Second, took: 2050 * time.Millisecond},
 	} {
 		w := newWorld(t, 1, defaults(config.ModeSingle), 1, 0)
 		bad := w.fill(c.records, c.keys)[0]
@@ -181,7 +224,7 @@ func TestARejectIsDeadLetteredPromptlyAndWithoutASecondTry(t *testing.T) {
 		}
 		w.solo()
 		w.run(c.took)
-		if w.wantDead(bad, record.Rejected); bad.tries != 1 {
+		if w.wantDead(bad, record.Rejected); bad.tries != 2 {
 			t.Errorf("%s: %d tries", name, bad.tries)
 		}
 	}
@@ -266,7 +309,19 @@ func TestFastFailuresAmongSlowAcksAreNoOutage(t *testing.T) {
 	if w.run(6 * time.Second); w.acked != good {
 		t.Errorf("%d of %d acks after 6 s", w.acked, good)
 	}
+	// The last bad records have no ack after them yet.
+	w.produce(0, nil)
+	w.fetchAll()
 	w.run(3 * time.Second)
+	w.check()
+}
+
+func TestBadRecordsThatOneAnswerNamesAmongAcksNeedNoFurtherAck(t *testing.T) {
+	w := newWorld(t, 1, defaults(config.ModeBatch), 1, 0)
+	w.app.answer = only(dispatcher.Retry, func(r *stored) bool { return r.key[0] < '3' })
+	w.fill(8, 8)
+	w.solo()
+	w.run(3 * time.Minute)
 	w.check()
 }
 
@@ -288,16 +343,36 @@ func TestALoneBadRecordIsDeadLetteredOnSchedule(t *testing.T) {
 	})
 }
 
-func TestARunOfBadRecordsDrainsSlowly(t *testing.T) {
+func TestBadRecordsThatAreAllThereIsWaitForAnAck(t *testing.T) {
 	w := newWorld(t, 1, defaults(config.ModeSingle), 1, 0)
-	w.app.answer = only(dispatcher.Reject, func(*stored) bool { return true })
+	w.app.answer = only(dispatcher.Reject, func(r *stored) bool { return r.key != nil })
 	w.fill(20, 20)
-	w.solo()
-	if w.run(time.Minute); len(w.dead) > 0 {
-		t.Errorf("%d dead letters in the first minute", len(w.dead))
+	w.follow()
+	if w.run(time.Hour); len(w.dead) > 0 {
+		t.Errorf("%d dead letters with no ack", len(w.dead))
 	}
-	w.run(20 * time.Minute)
+	w.feed(1, 3*time.Second, func(int) { w.produce(0, nil) })
+	w.run(4 * time.Second)
 	w.check()
+}
+
+// Each key soon waits at a bad record, so that no ack can come until one of those is a dead letter.
+func TestABacklogWithBadRecordsOnEveryKeyDrains(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
+		for _, kind := range []dispatcher.Kind{dispatcher.Retry, dispatcher.Reject} {
+			for _, keys := range []int{2, 10, 100} {
+				w := newWorld(t, 1, policy, 1, 0)
+				bad := map[*stored]bool{}
+				for _, r := range w.fill(400*keys, keys) {
+					bad[r] = w.rng.IntN(100) == 0
+				}
+				w.app.answer = only(kind, func(r *stored) bool { return bad[r] })
+				w.follow()
+				w.run(time.Hour)
+				w.check()
+			}
+		}
+	})
 }
 
 // Every key can be at such a record after a backlog, since each runs until it meets one.
@@ -320,23 +395,6 @@ func TestRecordsThatFailOnceAreNotStarvedByOthersThatWill(t *testing.T) {
 	})
 }
 
-func TestALongOutageCostsNoRecordASecondAttemptWhileOthersAreUntried(t *testing.T) {
-	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
-		policy.Retry.Attempts = 2
-		w := newWorld(t, 1, policy, 1, 0)
-		v := verdict(dispatcher.Retry)
-		w.app.outage = &v
-		w.fill(1000, 1000)
-		w.solo()
-		if w.run(time.Hour); len(w.calls) > 750 {
-			t.Errorf("%d calls in an hour, want one in 5 s", len(w.calls))
-		}
-		w.app.outage = nil
-		w.run(2 * time.Minute)
-		w.check()
-	})
-}
-
 func TestAMisroutedRecordCountsOnlyWhileOthersAreAcked(t *testing.T) {
 	w := newWorld(t, 1, defaults(config.ModeSingle), 1, 0)
 	bad := w.fill(1, 1)[0]
@@ -353,44 +411,64 @@ func TestAMisroutedRecordCountsOnlyWhileOthersAreAcked(t *testing.T) {
 	w.wantDead(bad, record.Exhausted)
 }
 
-func TestARecordThatKillsTheAppIsTheOnlyDeadLetter(t *testing.T) {
+func TestARecordThatKillsTheAppOrAWorkerIsTheOnlyDeadLetter(t *testing.T) {
 	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
-		for _, runs := range []bool{false, true} {
-			for _, moving := range []bool{false, true} {
-				t.Run(fmt.Sprintf("runs=%v,moving=%v", runs, moving), func(t *testing.T) {
-					policy.Batch.KeyRuns = runs
-					w := newWorld(t, 1, policy, 1, 0)
-					killer := w.fill(2000, 100)[777]
-					w.history.Bad(killer.id)
-					w.app.answer = only(dispatcher.Broken, is(killer))
-					w.solo()
-					for range 200 {
-						if w.run(700 * time.Millisecond); moving {
-							w.logs[0].owner.revoke(w.newMember)
-						}
+		for i := range 24 {
+			runs, moving, survives, keys := i&1 > 0, i&2 > 0, i&4 > 0, []int{1, 3, 1000}[i/8]
+			t.Run(fmt.Sprintf("runs=%v,moving=%v,survives=%v,keys=%d", runs, moving, survives, keys), func(t *testing.T) {
+				policy.Batch.KeyRuns = runs
+				w := newWorld(t, 1, policy, 1, 0)
+				killer := w.fill(1200, keys)[777]
+				w.history.Bad(killer.id)
+				w.app.answer, w.app.survives = only(dispatcher.Broken, is(killer)), survives
+				w.solo()
+				for w.acked < 1199 || len(w.dead) == 0 {
+					if w.elapsed() > 5*time.Minute {
+						t.Fatalf("%d acks and %d dead letters after five minutes", w.acked, len(w.dead))
 					}
-					w.check()
-					w.wantDead(killer, record.Crashed)
-				})
-			}
+					if w.run(700 * time.Millisecond); moving {
+						w.logs[0].owner.revoke(w.newMember)
+					}
+				}
+				w.check()
+				w.wantDead(killer, record.Crashed)
+			})
 		}
 	})
 }
 
-func TestAttemptsFollowARecordFromMemberToMember(t *testing.T) {
-	policy := defaults(config.ModeSingle)
-	policy.Retry.Attempts, policy.Retry.Backoff = 3, 20*time.Second
-	w := newWorld(t, 1, policy, 1, 0)
-	bad := w.fill(10, 10)[5]
-	w.app.answer = only(dispatcher.Retry, is(bad))
-	w.solo()
-	for range 5 {
-		w.run(15 * time.Second)
-		w.logs[0].owner.revoke(w.newMember)
-	}
-	if w.wantDead(bad, record.Exhausted); bad.tries != 3 {
-		t.Errorf("%d tries", bad.tries)
-	}
+// Members take turns far more often than the record is due.
+func TestWaitsOutlastHandovers(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, defaults dispatcher.Policy) {
+		for name, c := range map[string]struct {
+			retry     config.Retry
+			answer    dispatcher.Verdict
+			tries     int
+			deadAfter time.Duration
+		}{
+			"backoff":     {config.Retry{Attempts: 4, Backoff: time.Hour, MaxBackoff: time.Hour}, verdict(dispatcher.Retry), 4, 144 * time.Minute},
+			"max_elapsed": {config.Retry{Attempts: 1 << 30, Backoff: time.Hour, MaxBackoff: time.Hour, MaxElapsed: 90 * time.Minute}, verdict(dispatcher.Retry), 3, 90 * time.Minute},
+			"Retry-After": {defaults.Retry, dispatcher.Verdict{Kind: dispatcher.Busy, RetryAfter: time.Hour}, 4, 0},
+		} {
+			policy := defaults
+			policy.Retry, policy.Retry.OutageGuard = c.retry, true
+			w := newWorld(t, 1, policy, 1, 0)
+			bad := w.fill(10, 10)[5]
+			w.app.answer = func(r *stored) dispatcher.Verdict {
+				return map[bool]dispatcher.Verdict{true: c.answer, false: verdict(dispatcher.Ack)}[r == bad]
+			}
+			w.solo()
+			for w.elapsed() < 200*time.Minute {
+				if w.run(30 * time.Second); len(w.dead) > 0 && w.elapsed() < c.deadAfter {
+					t.Fatalf("%s: a dead letter after %s", name, w.elapsed())
+				}
+				w.logs[0].owner.revoke(w.newMember)
+			}
+			if dead := len(w.dead) == 1; bad.tries != c.tries || dead != (c.deadAfter > 0) {
+				t.Errorf("%s: %d tries, %d dead letters", name, bad.tries, len(w.dead))
+			}
+		}
+	})
 }
 
 func TestStrictOrderDeadLettersNothing(t *testing.T) {
