@@ -85,10 +85,11 @@ func (c *client) get(ctx context.Context, base, path string) (answer, error) {
 		return a, fmt.Errorf("GET %s: status %d; check decode.registry.%s", path, a.status, c.credentials())
 	case a.status == http.StatusForbidden:
 		return a, fmt.Errorf("GET %s: %w; check the right to read schemas, and decode.registry.%s", path, errForbidden, c.credentials())
-	case a.status < http.StatusInternalServerError && a.status != http.StatusTooManyRequests && a.status != http.StatusRequestTimeout:
-		return a, foreign(path, a.status)
+	case a.status == http.StatusTooManyRequests, a.status == http.StatusRequestTimeout,
+		a.status >= http.StatusInternalServerError && a.status != http.StatusNotImplemented:
+		return a, fmt.Errorf("GET %s: status %d", path, a.status)
 	}
-	return a, fmt.Errorf("GET %s: status %d", path, a.status)
+	return a, foreign(path, a.status)
 }
 
 func (c *client) getJSON(ctx context.Context, base, path string, into any) error {

@@ -90,12 +90,12 @@ func notJSON(data []byte) error {
 }
 
 // compileJSON takes only the title from a JSON Schema, because JSON describes itself.
-func compileJSON(sources []source) (transcoder, error) {
+func compileJSON(sources []source) transcoder {
 	var schema map[string]any
 	_ = json.Unmarshal([]byte(sources[len(sources)-1].text), &schema) // a schema may be just true, and has no title then
 	title, _ := schema["title"].(string)
 	return func(p payload) ([]byte, string, error) {
 		json, err := decodeJSON(p.data)
 		return json, title, err
-	}, nil
+	}
 }

@@ -110,7 +110,7 @@ func compile(a address, f fetched) (*schema, error) {
 		s.transcode, err = compileProtobuf(f.sources)
 	case typeJSON:
 		s.format = "JSON"
-		s.transcode, err = compileJSON(f.sources)
+		s.transcode = compileJSON(f.sources)
 	default:
 		return nil, fmt.Errorf("its type is %.40q, not AVRO, PROTOBUF or JSON", f.schemaType)
 	}
