@@ -162,24 +162,3 @@ func (t *translator) fillIn(subscriptions []Subscription) {
 		}
 	}
 }
-
-// takeRegistry returns the way to fill in a schema registry from the properties of Confluent's serializers.
-func (t *translator) takeRegistry() func(into *Registry, path string) {
-	address, ok := t.takeFromFile("schema.registry.url")
-	login, _ := t.takeFromFile("schema.registry.basic.auth.user.info")
-	if p, ok := t.takeFromFile("basic.auth.user.info"); ok {
-		login = p
-	}
-	t.takeFromFile("basic.auth.credentials.source")
-	return func(into *Registry, path string) {
-		if !ok {
-			return
-		}
-		// Any of a registry's addresses serves all of its schemas.
-		into.URL, _, _ = strings.Cut(address.value, ",")
-		t.place(path+".url", address)
-		if username, password, given := strings.Cut(login.value, ":"); given && !into.Username.IsSet() {
-			into.Username, into.Password = t.credential(login, username), t.credential(login, password)
-		}
-	}
-}

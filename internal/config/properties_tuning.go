@@ -35,7 +35,7 @@ var withoutEffect = []struct {
 }{
 	{regexp.MustCompile(`^max\.poll\.records$`), ", and set batch.max_records or concurrency.max"},
 	{regexp.MustCompile(`^(?:key|value)\.deserializer$|^specific\.(?:avro|protobuf)\.|^spring\.(?:json|deserializer)\.`), ", and set decode.key and decode.value"},
-	{regexp.MustCompile(`^(?:schema\.registry|basic\.auth|bearer\.auth|apicurio\.registry)\.`), ", and set decode.registry"},
+	{regexp.MustCompile(`^(?:schema\.registry|basic\.auth|bearer\.auth|apicurio)\.`), ", and set decode.registry"},
 	{regexp.MustCompile(`^(?:max\.request\.size|buffer\.memory.*|max\.block\.ms)$`), ", and see publish.max_request"},
 	{regexp.MustCompile(`^(?:(?:key|value)\.(?:serializer|subject\.name\.strategy)|auto\.register\.schemas|use\.latest\.version|` +
 		`interceptor\.classes|metric\.reporters|metrics\..+|auto\.include\.jmx\.reporter|confluent\.monitoring\..+|config\.providers.*|` +
