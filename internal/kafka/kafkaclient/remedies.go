@@ -69,12 +69,12 @@ func (c *Cluster) ExplainMember(err error, group string, topics []Topic) error {
 	if _, done := errors.AsType[explained](err); done || err == nil || IsConnection(err) {
 		return c.Explain(err)
 	}
-	switch code := Code(err); {
-	case code == kafka.ErrGroupAuthorizationFailed:
+	switch Code(err) {
+	case kafka.ErrGroupAuthorizationFailed:
 		return explained{err, Denied(kafka.ACLOperationRead, "group", group).Error()}
-	case code == kafka.ErrTopicAuthorizationFailed:
+	case kafka.ErrTopicAuthorizationFailed:
 		return explained{err, Denied(kafka.ACLOperationRead, "topic", unreadable(topics)...).Error()}
-	case code == kafka.ErrUnknownTopicOrPart:
+	case kafka.ErrUnknownTopicOrPart:
 		return explained{err, "a topic or partition was deleted, among " + strings.Join(Names(topics), ", ")}
 	}
 	err = fmt.Errorf("group %q: %w", group, err)
