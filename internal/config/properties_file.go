@@ -18,6 +18,7 @@ var (
 		`(?m)^\s*(?:sasl\.(?:username|password|mechanisms|oauthbearer\.method)|ssl\.(?:ca|key|certificate)\.location)\s*=`)
 	// dottedName is safe to show. Any other name may be the rest of a password that was broken over two lines.
 	dottedName = regexp.MustCompile(`^[a-z][a-z0-9-]*(?:\.[\w\[\]-]+)+$|^[A-Z]+(?:_[A-Z]+)+$`)
+	inQuotes   = regexp.MustCompile(`^(?:".*"|'.*')$`)
 	// fileVariable is ${NAME}, the ${env:NAME} of Kafka's config providers, or Spring's ${NAME:default}.
 	fileVariable = regexp.MustCompile(`\$\$\{|\$\{(?:env:)?([\w.-]+)(:[^}]*)?\}`)
 )
@@ -74,6 +75,8 @@ func (t *translator) readEntry(p property, spring bool) {
 	switch {
 	case err != nil:
 		t.refuse(p, "%v", err)
+	case inQuotes.MatchString(p.value) && !strings.HasSuffix(p.name, "password") && !strings.HasSuffix(p.name, "secret"):
+		t.refuse(p, "is in quotes, which in a properties file are part of the value; remove them")
 	case p.value != "" || p.name == hostCheck || !dottedName.MatchString(p.name):
 		t.put(p)
 	default:

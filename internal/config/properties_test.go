@@ -92,6 +92,13 @@ sasl.login.connect.timeout.ms=15000
     clientId='id' scope='kafka' clientSecret='s' \
     extension_logicalCluster='lkc-1' extension_identityPoolId='pool-1';`, tls,
 			config.Kafka{SASL: oidc(config.OIDC{Scope: "kafka", Extensions: pairs("logicalCluster=lkc-1 identityPoolId=pool-1")}), Unused: []string{"sasl.login.connect.timeout.ms"}}},
+		"Confluent Cloud with OAuth for librdkafka": {secured + `sasl.mechanisms=OAUTHBEARER
+sasl.oauthbearer.method=oidc
+sasl.oauthbearer.client.id=id
+sasl.oauthbearer.client.secret=s
+sasl.oauthbearer.token.endpoint.url=https://idp/token
+sasl.oauthbearer.extensions=logicalCluster=lkc-1,identityPoolId=pool-1`, tls + "sasl.mechanisms=OAUTHBEARER",
+			config.Kafka{SASL: oidc(config.OIDC{Extensions: pairs("logicalCluster=lkc-1 identityPoolId=pool-1")})}},
 		"MSK": {secured + `ssl.truststore.location = /tmp/kafka.client.truststore.jks
 sasl.mechanism = AWS_MSK_IAM
 sasl.jaas.config = software.amazon.msk.auth.iam.IAMLoginModule required awsRoleArn="arn:aws:iam::1:role/r" awsStsRegion="us-west-2" awsDebugCreds=true;
@@ -215,6 +222,7 @@ func TestALineThatCannotBeFollowedIsRefusedWithWhatToWrite(t *testing.T) {
 		broker + "enable.auto.commit=true":   "2: enable.auto.commit: would commit*remove it",
 		broker + "partitioner.class=com.x.P": "2: partitioner.class: is Java code",
 		broker + "session.timeout.ms=45s":    "2: session.timeout.ms: takes a bare number",
+		broker + `group.id="orders"`:         "2: group.id: is in quotes*remove them",
 		broker + "auto.offset.reset=none":    "2: auto.offset.reset: *write earliest or latest",
 		broker + plainLogin + login:          "2: sasl.jaas.config: needs a security.protocol*SASL_SSL",
 		"bootstrap.servers=SASL_SSL://a:1":   "1: bootstrap.servers: SASL_SSL:// needs kafka.tls: true and kafka.sasl",

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/pushka-sidecar/pushka/test/harness"
 	"github.com/pushka-sidecar/pushka/test/testkafka"
@@ -66,7 +67,7 @@ func (k securedApache) usePropertiesFiles(t *testing.T) {
 		return "ssl.truststore.location=" + keytool(t, kind, "-importcert", "-file", k.ca.File) + "\n"
 	}
 	own := k.ca.Issue("trusted", time.Hour)
-	p12 := testsecure.PKCS12(t, own, "changeit")
+	p12 := testsecure.File(t, testsecure.PKCS12(t, pkcs12.Modern, own, "changeit"))
 	jks := keytool(t, "JKS", "-importkeystore", "-srckeystore", p12, "-srcstorepass", "changeit")
 	inline := strings.NewReplacer("\n", " \\\n  ").Replace
 	for name, c := range map[string]struct {
@@ -90,8 +91,12 @@ sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule require
 			address := k.SpareAddress(1, c.port)
 			file := testsecure.File(t, fmt.Sprintf("bootstrap.servers=%s\ngroup.id=%s\n%s", address, s.Group, c.file))
 			testkafka.Script(t, "tool", "topics", "--bootstrap-server", address, "--command-config", file, "--describe", "--topic", s.Topic)
+			flags := []string{"--properties", file, "--topic", s.Topic, "--target", s.App.URL()}
+			if got := harness.Run(t, append([]string{"check"}, flags...)...); got.Code != 0 {
+				t.Fatalf("got %+v", got)
+			}
 			s.Produce(harness.Keyed(10, 5)...)
-			p := harness.Spawn(t, nil, "run", "--properties", file, "--topic", s.Topic, "--target", s.App.URL(), "--metrics", "127.0.0.1:0", "--control", "127.0.0.1:0")
+			p := harness.Spawn(t, nil, append([]string{"run", "--metrics", "127.0.0.1:0", "--control", "127.0.0.1:0"}, flags...)...)
 			s.Finish()
 			p.Stop()
 		})

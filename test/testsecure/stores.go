@@ -6,10 +6,10 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 )
 
-// PKCS12 returns the path of a key store that holds a certificate and its key.
-func PKCS12(t testing.TB, c Certificate, password string) string {
+// PKCS12 returns a key store that holds a certificate and its key.
+func PKCS12(t testing.TB, format *pkcs12.Encoder, c Certificate, password string) string {
 	t.Helper()
-	data, err := pkcs12.Modern.Encode(c.Pair.PrivateKey, c.Pair.Leaf, nil, password)
+	data, err := format.Encode(c.Pair.PrivateKey, c.Pair.Leaf, nil, password)
 	must(t, err)
-	return File(t, string(data))
+	return string(data)
 }

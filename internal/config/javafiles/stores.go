@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/sha1" //nolint:gosec // The format's own digest.
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -75,21 +77,46 @@ func trustedInPKCS12(data []byte, password string) ([][]byte, error) {
 	return certificates, nil
 }
 
-// KeyStore returns the certificate chain and the key of a JKS or PEM key store, as PEM.
+// KeyStore returns the certificate chain and the key of a JKS, PKCS#12 or PEM key store, as PEM.
 func KeyStore(data []byte, password, keyPassword string) (chain, key string, err error) {
-	if !isJKS(data) {
-		for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-			if block.Type == "CERTIFICATE" {
-				chain += string(pem.EncodeToMemory(block))
-			} else {
-				key += string(pem.EncodeToMemory(block))
-			}
-		}
-		if chain == "" || key == "" {
-			err = errors.New("it is not JKS, PKCS#12, or PEM with a key and its certificate")
-		}
-		return chain, key, err
+	switch {
+	case isJKS(data):
+		return keyInJKS(data, password, keyPassword)
+	case IsPKCS12(data):
+		return keyInPKCS12(data, password)
 	}
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" {
+			chain += string(pem.EncodeToMemory(block))
+		} else {
+			key += string(pem.EncodeToMemory(block))
+		}
+	}
+	if chain == "" || key == "" {
+		err = errors.New("it is not JKS, PKCS#12, or PEM with a key and its certificate")
+	}
+	return chain, key, err
+}
+
+func keyInPKCS12(data []byte, password string) (chain, key string, err error) {
+	private, first, rest, err := pkcs12.DecodeChain(data, password)
+	if err != nil {
+		return "", "", err
+	}
+	der, err := x509.MarshalPKCS8PrivateKey(private)
+	if err != nil {
+		return "", "", err
+	}
+	chain, key = encode("CERTIFICATE", first.Raw), encode("PRIVATE KEY", der)
+	for _, certificate := range rest {
+		chain += encode("CERTIFICATE", certificate.Raw)
+	}
+	// The library takes the first certificate for the key's, without looking.
+	_, err = tls.X509KeyPair([]byte(chain), []byte(key))
+	return chain, key, err
+}
+
+func keyInJKS(data []byte, password, keyPassword string) (chain, key string, err error) {
 	store, err := openJKS(data, password)
 	if err != nil {
 		return "", "", err

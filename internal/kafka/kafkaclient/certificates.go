@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -43,7 +44,7 @@ type certificateFiles struct {
 	trustPassword, storePassword, keyPassword string
 }
 
-// certificates maps the properties of inMemory to their files' contents, with Java's stores unpacked into PEM.
+// certificates maps the same properties to the files' contents.
 type certificates map[string]string
 
 func findCertificateFiles(cfg config.Kafka, user kafka.ConfigMap) certificateFiles {
@@ -82,24 +83,36 @@ func (files certificateFiles) read() (certificates, error) {
 		if err != nil {
 			return nil, fmt.Errorf("reading a TLS file for Kafka: %w", err)
 		}
-		pemProperty := property
-		switch {
-		case property == trustStoreLocation:
-			pemProperty = caLocation
-			contents[caLocation], err = javafiles.TrustStore(data, files.trustPassword)
-		case property == keyStoreLocation && !javafiles.IsPKCS12(data): // librdkafka reads PKCS#12 itself.
-			contents[certificateLocation], contents[keyLocation], err = javafiles.KeyStore(data, files.storePassword, files.keyPassword)
-		default:
-			contents[property] = string(data)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s %s cannot be used: %w", property, path, err)
-		}
-		if inMemory[pemProperty] != "" && !isWholePEM(contents[pemProperty]) {
+		contents[property] = string(data)
+		if inMemory[property] != "" && !isWholePEM(contents[property]) {
 			return nil, fmt.Errorf("the TLS file %s is not PEM, or is cut short", path)
 		}
 	}
 	return contents, nil
+}
+
+// load returns the certificates to give to clients: what was read, with Java's stores unpacked into PEM. That takes
+// milliseconds, so it is done only when a file has changed.
+func (files certificateFiles) load(read certificates, user kafka.ConfigMap) (c certificates, err error) {
+	c = maps.Clone(read)
+	if store, ok := read[trustStoreLocation]; ok {
+		if c[caLocation], err = javafiles.TrustStore([]byte(store), files.trustPassword); err == nil && !isWholePEM(c[caLocation]) {
+			err = errors.New("it is not JKS, PKCS#12 or PEM, or is cut short")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the trust store %s cannot be used with ssl.truststore.password: %w", files.paths[trustStoreLocation], err)
+		}
+	}
+	if store, ok := read[keyStoreLocation]; ok {
+		switch chain, key, err := javafiles.KeyStore([]byte(store), files.storePassword, files.keyPassword); {
+		case err == nil:
+			c[certificateLocation], c[keyLocation] = chain, key
+		case !javafiles.IsPKCS12([]byte(store)):
+			return nil, fmt.Errorf("the key store %s cannot be used with ssl.keystore.password: %w", files.paths[keyStoreLocation], err)
+		}
+		// Any other PKCS#12 is left to librdkafka. Its OpenSSL reads more layouts, but lacks the ciphers of older stores.
+	}
+	return c, c.check(files, user)
 }
 
 // isWholePEM reports whether data has a block, and does not end in the middle of another.

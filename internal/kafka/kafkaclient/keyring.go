@@ -24,6 +24,8 @@ type keyring struct {
 	sasl    *config.SASL // nil unless the mechanism takes a password
 	tokens  tokenSource  // nil unless the mechanism takes tokens
 	journal *journal
+	// loaded is the files' contents from which certificates was made. Only watch changes it.
+	loaded certificates
 
 	// mu is held while a client is called, so that none is called after it was forgotten.
 	mu           sync.Mutex
@@ -56,10 +58,11 @@ func newKeyring(cfg config.Kafka, user kafka.ConfigMap, journal *journal) (k *ke
 	if k.login, err = k.readLogin(); err != nil {
 		return nil, err
 	}
-	if k.certificates, err = k.files.read(); err != nil {
+	if k.loaded, err = k.files.read(); err != nil {
 		return nil, err
 	}
-	return k, k.certificates.check(k.files, user)
+	k.certificates, err = k.files.load(k.loaded, user)
+	return k, err
 }
 
 // apply puts the current credentials into a new client's properties.
@@ -143,13 +146,15 @@ func (k *keyring) watch(ctx context.Context) {
 	}
 }
 
-func (k *keyring) rotateCertificates(next certificates) error {
-	if maps.Equal(next, k.certificates) {
+func (k *keyring) rotateCertificates(read certificates) error {
+	if maps.Equal(read, k.loaded) {
 		return nil
 	}
-	if err := next.check(k.files, k.user); err != nil {
+	next, err := k.files.load(read, k.user)
+	if err != nil {
 		return err
 	}
+	k.loaded = read
 	k.journal.log.Info("using new TLS certificates for Kafka")
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -34,6 +34,8 @@ func Validate(cfg config.Kafka) error {
 		}
 	}
 	user := userProperties(cfg)
+	// librdkafka would insist on a password, which a store that Pushka unpacks need not have.
+	delete(user, keyStoreLocation)
 	if err := validateBackoff(user); err != nil {
 		return err
 	}
