@@ -83,3 +83,20 @@ func TestSuggestedCommandsNeverNameAPipeThatTheSidecarHasRead(t *testing.T) {
 		}
 	}
 }
+
+func TestSuggestedCommandsFindThePropertiesFileFromAnyDirectory(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := os.WriteFile("client.properties", []byte("bootstrap.servers=kafka:9092"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	from := parseLine(t, "pushka lag --properties client.properties --group billing").Lag.source
+	cfg, err := from.load(needGroup)
+	if err != nil {
+		t.Fatal(err)
+	}
+	line := "pushka lag --group billing " + strings.Join(from.repeatable(cfg).Kafka, " ")
+	t.Chdir(t.TempDir())
+	if again, err := parseLine(t, line).Lag.load(needGroup); err != nil || again.Kafka.Brokers[0] != "kafka:9092" {
+		t.Errorf("%s gives %+v, %v", line, again, err)
+	}
+}

@@ -40,6 +40,10 @@ func (t *translator) readFile(path string) {
 	if len(entries) == 0 {
 		t.add(key, "%s has no properties; it needs lines such as bootstrap.servers=HOST:PORT", path)
 	}
+	if slices.ContainsFunc(entries, func(e javafiles.Property) bool { return e.Name == "kafka" && e.Value == "" }) {
+		t.add(key, "%s is YAML; give Pushka's own with --config, and write Spring's as lines such as spring.kafka.bootstrap-servers=HOST:PORT", path)
+		return
+	}
 	spring := slices.ContainsFunc(entries, func(e javafiles.Property) bool { return strings.HasPrefix(e.Name, springPrefix) })
 	if spring {
 		slices.SortStableFunc(entries, func(a, b javafiles.Property) int { return springRank(a.Name) - springRank(b.Name) })

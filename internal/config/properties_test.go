@@ -244,6 +244,8 @@ func TestALineThatCannotBeFollowedIsRefusedWithWhatToWrite(t *testing.T) {
 		_, err := withFile(t, file, "", "group: g")
 		wantError(t, err, "*client.properties:"+want)
 	}
+	_, err := withFile(t, "spring:\n  kafka:\n    bootstrap-servers: a", "", "group: g")
+	wantError(t, err, "pushka.yaml:1: kafka.properties_file: *is YAML*spring.kafka.bootstrap-servers=")
 }
 
 func TestWhatIsPastedFromAnotherClientIsRefusedWithWhatToWrite(t *testing.T) {
