@@ -143,7 +143,9 @@ func consumerProperties(defaults, user kafka.ConfigMap) kafka.ConfigMap {
 	const fetchOverhead, defaultFetchMax, defaultSessionMs = 512, 50 << 20, 45_000
 	lower(properties, user, "fetch.max.bytes", defaultFetchMax, number(user, "receive.message.max.bytes", math.MaxInt)-fetchOverhead)
 	if classic {
-		lower(properties, user, "session.timeout.ms", defaultSessionMs, number(user, "max.poll.interval.ms", math.MaxInt))
+		// Brokers refuse a shorter session by default, and only when the member joins.
+		const leastSessionMs = 6000
+		lower(properties, user, "session.timeout.ms", defaultSessionMs, max(number(user, "max.poll.interval.ms", math.MaxInt), leastSessionMs))
 	}
 
 	// librdkafka refuses fetches smaller than message.max.bytes, though to a consumer that only

@@ -81,6 +81,7 @@ func TestValidateNamesWhatLibrdkafkaRefuses(t *testing.T) {
 		{user("fetch.wiat.ms=10"), "fetch.wiat.ms", "no such property"},
 		{user("KAFKA_CLIENT_ID=x"), "KAFKA_CLIENT_ID", "write client.id"},
 		{user("kafka.security.protocol=SSL"), "kafka.security.protocol", "write security.protocol"},
+		{user("max.poll.interval.ms=3000"), "max.poll.interval.ms", "session.timeout.ms"},
 		{user("linger.ms=soon"), "linger.ms", "Invalid value"},
 		{user("session.timeout.ms=0"), "session.timeout.ms", "outside allowed range"},
 		{user("group.protocol=consumer", "session.timeout.ms=9000"), "session.timeout.ms", "session.timeout.ms"},
