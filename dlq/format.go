@@ -105,6 +105,7 @@ func parseLetter(m *kafka.Message) (Letter, error) {
 	r.Offset = fields.number(HeaderOffset, 64)
 	r.TimestampMs = fields.number(HeaderTimestamp, 64)
 	r.Headers = ownHeaders(r.Headers)
+	r.Redriven = true
 	if fields.err != nil {
 		return Letter{}, fields.err
 	}

@@ -28,6 +28,8 @@ type Record struct {
 	Plan *Plan
 	// Decoded says that the record shows the decode settings to fit its topic.
 	Decoded bool
+	// Redriven says that the record was read from the dead-letter topic, not from its own.
+	Redriven bool
 	// Inherited is nil unless an earlier owner of the partition saw the record fail.
 	Inherited *Failures
 }

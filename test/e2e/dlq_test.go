@@ -109,7 +109,7 @@ func TestRedriveGivesTheAppTheOriginalAndKeepsWhatFailsAgain(t *testing.T) {
 	if out := dlqCommand(t, 0, config, "redrive").Stdout; !strings.Contains(out, "1 acked, 1 dead-lettered again") {
 		t.Errorf("it printed %s", out)
 	}
-	if r := in.all()[0]; r.ID != harness.ID(original) || string(r.Key) != "k\xff" || r.Value != nil ||
+	if r := in.all()[0]; r.ID != harness.ID(original) || string(r.Key) != "k\xff" || r.Value != nil || !r.Redriven ||
 		r.TimestampMs != original.Timestamp.UnixMilli() || !reflect.DeepEqual(r.Headers, original.Headers) {
 		t.Errorf("the app got %+v", r)
 	}

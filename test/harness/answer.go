@@ -36,6 +36,7 @@ type Record struct {
 	Headers      []kgo.RecordHeader
 	TimestampMs  int64
 	Attempt      int
+	Redriven     bool
 	// Metadata is the call's HTTP headers or gRPC metadata.
 	Metadata http.Header
 	// Owner is the sidecar that sent the record, and CallSize the number of records that came with it, itself included.

@@ -150,7 +150,7 @@ func fromProto(protos ...*pushkav1.Record) []*Record {
 		records[i] = &Record{
 			Topic: p.GetTopic(), Partition: p.GetPartition(), Offset: p.GetOffset(),
 			Key: p.GetKey(), Value: p.GetValue(), TimestampMs: p.GetTimestampMs(), Attempt: int(p.GetAttempt()),
-			deliveryID: p.GetDeliveryId(),
+			Redriven: p.GetRedriven(), deliveryID: p.GetDeliveryId(),
 		}
 		for _, h := range p.GetHeaders() {
 			records[i].Headers = append(records[i].Headers, kgo.RecordHeader{Key: h.GetKey(), Value: h.GetValue()})

@@ -126,7 +126,7 @@ func fromHeaders(h http.Header) (*Record, error) {
 	}
 	r := &Record{
 		Topic: h.Get("Pushka-Topic"), Partition: int32(number("Pushka-Partition")), Offset: number("Pushka-Offset"),
-		TimestampMs: number("Pushka-Timestamp"), Attempt: int(number("Pushka-Attempt")),
+		TimestampMs: number("Pushka-Timestamp"), Attempt: int(number("Pushka-Attempt")), Redriven: h.Get("Pushka-Redriven") == "true",
 	}
 	if key, ok := h["Pushka-Key"]; ok {
 		r.Key = []byte(unescape(key[0]))
@@ -153,6 +153,7 @@ type batchRequest struct {
 		DeliveryID  uint64 `json:"delivery_id"`
 		TimestampMs int64  `json:"timestamp_ms"`
 		Attempt     int
+		Redriven    bool
 		Key, Value  batchBytes
 		Headers     []kgo.RecordHeader
 	}
@@ -176,7 +177,8 @@ func (s *server) handleBatch(w http.ResponseWriter, req *http.Request, body []by
 	records := make([]*Record, len(batch.Records))
 	for i, r := range batch.Records {
 		records[i] = &Record{
-			ID: r.ID, Key: r.Key, Value: r.Value, Headers: r.Headers, TimestampMs: r.TimestampMs, Attempt: r.Attempt, deliveryID: r.DeliveryID,
+			ID: r.ID, Key: r.Key, Value: r.Value, Headers: r.Headers, TimestampMs: r.TimestampMs, Attempt: r.Attempt,
+			Redriven: r.Redriven, deliveryID: r.DeliveryID,
 		}
 	}
 	answers, whole := s.serve(call{req.Context(), batch.Subscription, req.Header, records})

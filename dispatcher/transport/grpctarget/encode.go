@@ -29,6 +29,7 @@ const (
 	tagHeader     = 7<<3 | bytesType
 	tagTimestamp  = 8<<3 | varintType
 	tagAttempt    = 9<<3 | varintType
+	tagRedriven   = 12<<3 | varintType
 
 	tagKeySchema   = 10<<3 | bytesType
 	tagValueSchema = 11<<3 | bytesType
@@ -44,8 +45,9 @@ const (
 const (
 	numberBound = 1 + 10
 	prefixBound = 1 + 5
+	boolBound   = 1 + 1
 	headerBound = 3 * prefixBound
-	recordBound = 5*numberBound + 5*prefixBound + headerBound + len(traceheader.Parent) + traceheader.ParentSize
+	recordBound = 5*numberBound + boolBound + 5*prefixBound + headerBound + len(traceheader.Parent) + traceheader.ParentSize
 )
 
 // sizeBound is at least the size of a request that holds r, less the subscription's name.
@@ -90,6 +92,9 @@ func appendRecord(b []byte, d *dispatcher.Delivery, headers []record.Header) []b
 	for _, h := range headers {
 		size += 1 + protowire.SizeBytes(headerSize(headerName(h), h.Value))
 	}
+	if d.Redriven {
+		size += boolBound
+	}
 
 	b = protowire.AppendVarint(append(b, tagRecord), uint64(size))
 	b = protowire.AppendVarint(append(b, tagDeliveryID), d.ID)
@@ -105,6 +110,9 @@ func appendRecord(b []byte, d *dispatcher.Delivery, headers []record.Header) []b
 		b = protowire.AppendVarint(append(b, tagHeader), uint64(headerSize(name, h.Value)))
 		b = protowire.AppendString(append(b, tagHeaderKey), name)
 		b = appendOptional(b, tagHeaderValue, h.Value)
+	}
+	if d.Redriven {
+		b = append(b, tagRedriven, 1)
 	}
 	b = protowire.AppendVarint(append(b, tagTimestamp), timestamp)
 	return protowire.AppendVarint(append(b, tagAttempt), uint64(d.Attempt))

@@ -22,8 +22,10 @@ const (
 	numberBound = len("-9223372036854775808")
 	schemaBound = len(`,"value_schema":{"name":"","id":,"guid":""}`) + numberBound
 	recordBound = len(`{"delivery_id":,"topic":"","partition":,"offset":,"timestamp_ms":,"attempt":,"key":,"value":,"headers":[]},`) +
-		5*numberBound + headerBound + len(traceheader.Parent) + 2*traceheader.ParentSize
+		len(redrivenField) + 5*numberBound + headerBound + len(traceheader.Parent) + 2*traceheader.ParentSize
 )
+
+const redrivenField = `,"redriven":true`
 
 const batchFix = `answer {"acked": [delivery_id, …], "failed": [{"delivery_id": …}]}, or with no body to ack every record`
 
@@ -84,6 +86,9 @@ func appendRecord(b []byte, d *dispatcher.Delivery) []byte {
 	b = strconv.AppendInt(append(b, `,"offset":`...), d.Offset, 10)
 	b = strconv.AppendInt(append(b, `,"timestamp_ms":`...), d.TimestampMs, 10)
 	b = strconv.AppendUint(append(b, `,"attempt":`...), uint64(d.Attempt), 10)
+	if d.Redriven {
+		b = append(b, redrivenField...)
+	}
 	key, decoded := d.AppKey()
 	b = appendBytes(append(b, `,"key":`...), key, decoded)
 	value, decoded := d.AppValue()

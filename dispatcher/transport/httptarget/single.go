@@ -72,6 +72,9 @@ func (s *single) encode(d *dispatcher.Delivery) *exchange {
 	x.head.addNumber(httpwire.Offset, d.Offset)
 	x.head.addNumber(httpwire.Timestamp, d.TimestampMs)
 	x.head.addNumber(httpwire.Attempt, int64(d.Attempt))
+	if d.Redriven {
+		x.head.add(httpwire.Redriven, "true")
+	}
 	if x.body == nil {
 		x.head.add(httpwire.Tombstone, "true")
 	}

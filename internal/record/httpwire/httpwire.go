@@ -17,6 +17,7 @@ const (
 	Offset       = "Pushka-Offset"
 	Timestamp    = "Pushka-Timestamp"
 	Attempt      = "Pushka-Attempt"
+	Redriven     = "Pushka-Redriven"
 	Key          = "Pushka-Key"
 	KeyBase64    = "Pushka-Key-Base64"
 	Tombstone    = "Pushka-Tombstone"

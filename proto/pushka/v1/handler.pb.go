@@ -44,7 +44,9 @@ type Record struct {
 	// Absent unless the sidecar decoded the key with a schema registry.
 	KeySchema *Schema `protobuf:"bytes,10,opt,name=key_schema,json=keySchema,proto3" json:"key_schema,omitempty"`
 	// Absent unless the sidecar decoded the value with a schema registry.
-	ValueSchema   *Schema `protobuf:"bytes,11,opt,name=value_schema,json=valueSchema,proto3" json:"value_schema,omitempty"`
+	ValueSchema *Schema `protobuf:"bytes,11,opt,name=value_schema,json=valueSchema,proto3" json:"value_schema,omitempty"`
+	// True if the record comes from the dead-letter topic.
+	Redriven      bool `protobuf:"varint,12,opt,name=redriven,proto3" json:"redriven,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -154,6 +156,13 @@ func (x *Record) GetValueSchema() *Schema {
 		return x.ValueSchema
 	}
 	return nil
+}
+
+func (x *Record) GetRedriven() bool {
+	if x != nil {
+		return x.Redriven
+	}
+	return false
 }
 
 // Schema is what a decoded key or value was written with.
@@ -853,7 +862,7 @@ var File_pushka_v1_handler_proto protoreflect.FileDescriptor
 
 const file_pushka_v1_handler_proto_rawDesc = "" +
 	"\n" +
-	"\x17pushka/v1/handler.proto\x12\tpushka.v1\x1a\x1egoogle/protobuf/duration.proto\"\x8b\x03\n" +
+	"\x17pushka/v1/handler.proto\x12\tpushka.v1\x1a\x1egoogle/protobuf/duration.proto\"\xa7\x03\n" +
 	"\x06Record\x12\x1f\n" +
 	"\vdelivery_id\x18\x01 \x01(\x04R\n" +
 	"deliveryId\x12\x14\n" +
@@ -868,7 +877,8 @@ const file_pushka_v1_handler_proto_rawDesc = "" +
 	"\n" +
 	"key_schema\x18\n" +
 	" \x01(\v2\x11.pushka.v1.SchemaR\tkeySchema\x124\n" +
-	"\fvalue_schema\x18\v \x01(\v2\x11.pushka.v1.SchemaR\vvalueSchemaB\x06\n" +
+	"\fvalue_schema\x18\v \x01(\v2\x11.pushka.v1.SchemaR\vvalueSchema\x12\x1a\n" +
+	"\bredriven\x18\f \x01(\bR\bredrivenB\x06\n" +
 	"\x04_keyB\b\n" +
 	"\x06_value\"@\n" +
 	"\x06Schema\x12\x12\n" +
