@@ -3,6 +3,7 @@ package offsets
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 )
 
@@ -21,17 +22,18 @@ const (
 // State returns what to commit now, in the form of which limit characters hold the most. Topic, Request
 // and Paused are carried over from the first commit.
 func (t *Tracker) State(limit int) State {
-	best := t.describe(t.stillAwaited(), t.inherited.Marks)
+	best := t.describe(t.stillAwaited(), t.inherited.Marks, maxMarks)
 	_, _, room := best.head(limit)
 	if best.reach(room) == best.end() || room < keyBits {
 		return best
 	}
+	best.Done = t.Done()
 	// The marks overflow. The more room the keys get, the less is left for the records of all other keys.
 	longest := t.longestQueues()
 	for _, eighths := range []int{3, 5, 7, 8} {
 		named := longest[:min(len(longest), 1+room*eighths/8/keyBits)]
 		// The inherited marks cannot stay, since they may cover later records of these keys.
-		s := t.describe(named, nil)
+		s := t.describe(named, nil, maxMarks)
 		if s.reach(room) > best.reach(room) {
 			best = s
 		}
@@ -42,12 +44,18 @@ func (t *Tracker) State(limit int) State {
 	return best
 }
 
+// Exact returns all that the tracker knows, however little of it a commit could hold.
+func (t *Tracker) Exact() State { return t.describe(t.stillAwaited(), t.inherited.Marks, math.MaxInt) }
+
 // describe marks what is finished, up to Next and then as ahead says. A mark runs on across the records of
 // the waiting keys, and ends at every other unfinished one.
-func (t *Tracker) describe(waiting []WaitingKey, ahead []Range) State {
+func (t *Tracker) describe(waiting []WaitingKey, ahead []Range, mostMarks int) State {
 	s := t.inherited
 	s.Base, _ = t.Base()
-	s.Marks, s.Epoch = nil, t.epoch
+	s.Marks, s.Epoch, s.Done = nil, t.epoch, 0
+	if len(waiting) > 0 {
+		s.Done = t.Done()
+	}
 	if len(t.inherited.Marks)+len(t.inherited.Failing) > 0 {
 		s.Epoch = t.inherited.Epoch
 	}
@@ -62,12 +70,12 @@ func (t *Tracker) describe(waiting []WaitingKey, ahead []Range) State {
 		case from >= to:
 		case open:
 			s.Marks[len(s.Marks)-1].To = to
-		case len(s.Marks) < maxMarks:
+		case len(s.Marks) < mostMarks:
 			s.Marks, open = append(s.Marks, Range{from, to}), true
 		}
 	}
 	named, from := byFingerprint(waiting), s.Base
-	for i := 0; i < len(t.held) && (open || len(s.Marks) < maxMarks); i++ {
+	for i := 0; i < len(t.held) && (open || len(s.Marks) < mostMarks); i++ {
 		if e := &t.held[i]; !e.done {
 			mark(from, e.offset)
 			from, open = e.offset+1, open && e.among(named)

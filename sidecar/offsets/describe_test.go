@@ -177,6 +177,9 @@ func TestAWaitingKeyIsCarriedThroughOwnersThatReadOnlyPartOfIt(t *testing.T) {
 	for _, read := range []int64{0, 60_000, 10} {
 		tracker = NewTracker(committed(tracker), 0)
 		interleave(tracker, read, key)
+		if done, stored := tracker.Done(), committed(tracker).FinishedAbove(); done != 50_000 || stored != done {
+			t.Errorf("after reading to %d, %d offsets are finished and the commit says %d; want 50,000", read, done, stored)
+		}
 	}
 	tracker.Finish(0)
 	s := committed(tracker)

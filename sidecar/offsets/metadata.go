@@ -34,6 +34,7 @@ func (s State) Encode(limit int) string {
 	s = s.below(s.reach(room))
 	w.marks(s)
 	w.section(retryTimesTag, times)
+	w.section(doneTag, s.doneSection())
 	if len(s.Waiting) == 0 {
 		return seal(version1, w.data)
 	}
@@ -68,7 +69,7 @@ func (s State) head(limit int) (w, times bitWriter, room int) {
 		paused = 1
 	}
 	w.numbers(s.Base, int64(s.Topic), s.Request, paused, int64(s.Epoch)+1)
-	room = (encoding.DecodedLen(max(0, limit-prefixLength)) - crc32.Size) * 8
+	room = (encoding.DecodedLen(max(0, limit-prefixLength))-crc32.Size)*8 - sectionBits(doneTag, s.doneSection().bits)
 
 	failing := s.Failing
 	if len(failing) > 0 {

@@ -2,7 +2,10 @@ package offsets
 
 // Sections follow the lists of version 1 or 2, each as a tag, a length in bits and the content. A reader
 // passes over those that it does not know, so members of different releases can share a group.
-const retryTimesTag = 1
+const (
+	retryTimesTag = 1
+	doneTag       = 2
+)
 
 // sectionBits is what a section with this much content takes.
 func sectionBits(tag int64, content int) int {
@@ -23,13 +26,23 @@ func (w *bitWriter) section(tag int64, content bitWriter) {
 	}
 }
 
+func (s State) doneSection() (w bitWriter) {
+	if s.Done > 0 {
+		w.numbers(s.Done)
+	}
+	return w
+}
+
 // sections reads what is left into s.
 func (r *bitReader) sections(s *State) {
 	for !r.failed && !r.atPadding() {
 		tag, length := r.number(maxNumber), r.number(int64(len(r.data))*8)
 		end := r.at + int(length)
-		if tag == retryTimesTag {
+		switch tag {
+		case retryTimesTag:
 			r.retryTimes(s.Failing)
+		case doneTag:
+			s.Done = r.number(maxNumber)
 		}
 		r.failed = r.failed || r.at > end || end > len(r.data)*8
 		r.at = end

@@ -19,6 +19,9 @@ type State struct {
 	Marks []Range
 	// Waiting is ascending by From, and has no fingerprint twice.
 	Waiting []WaitingKey
+	// Done counts the finished offsets above Base where the marks do not tell, and is otherwise zero. It is
+	// only ever shown to people.
+	Done int64
 	// Epoch is the latest leader epoch among the marked records; -1 if the broker gave none.
 	Epoch int32
 	// Failing has the counts of unfinished records that have failed, ascending by offset.
@@ -68,6 +71,25 @@ func (s State) Finished(offset int64) bool {
 	}
 	i := sort.Search(len(s.Marks), func(i int) bool { return s.Marks[i].To > offset })
 	return i < len(s.Marks) && s.Marks[i].From <= offset
+}
+
+// FinishedAbove counts the finished offsets above Base. Without Done, it leaves out those behind a waiting key.
+func (s State) FinishedAbove() int64 {
+	if s.Done > 0 {
+		return s.Done
+	}
+	if len(s.Waiting) > 0 {
+		s = s.below(s.Waiting[0].From)
+	}
+	return marked(s.Marks, s.Base)
+}
+
+// marked counts the offsets in marks from an offset on.
+func marked(marks []Range, from int64) (n int64) {
+	for _, m := range marks {
+		n += max(m.To-max(m.From, from), 0)
+	}
+	return n
 }
 
 // end is the offset from which s says of no record that it is finished.

@@ -2,6 +2,7 @@ package offsets
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 )
 
@@ -23,7 +24,9 @@ type Tracker struct {
 	// in awaited, by fingerprint.
 	inherited State
 	awaited   map[uint32]int64
-	version   uint64
+	// waitingAhead counts those keys' records in the inherited marks that we have not reached.
+	waitingAhead int64
+	version      uint64
 }
 
 type entry struct {
@@ -39,7 +42,10 @@ type entry struct {
 
 // NewTracker continues from a commit. epoch is the leader epoch that was committed with it, or -1.
 func NewTracker(from State, epoch int32) *Tracker {
-	return &Tracker{next: from.Base, epoch: epoch, inherited: from, awaited: byFingerprint(from.Waiting), failing: map[int64]Failure{}}
+	return &Tracker{
+		next: from.Base, epoch: epoch, inherited: from, awaited: byFingerprint(from.Waiting), failing: map[int64]Failure{},
+		waitingAhead: max(marked(from.Marks, from.Base)-from.FinishedAbove(), 0),
+	}
 }
 
 // Add takes the partition's next record, whose offset must not be below Next, with its key as Kafka holds
@@ -53,7 +59,10 @@ func (t *Tracker) Add(offset int64, key []byte, epoch int32, timestampMs int64) 
 	t.Pass(offset)
 	e := t.push()
 	e.offset, e.timestampMs, e.epoch, e.fingerprint = offset, timestampMs, epoch, fingerprint(key)
-	finished := len(t.inherited.Marks) > 0 && t.inherited.Marks[0].From <= offset && !e.among(t.awaited)
+	finished := len(t.inherited.Marks) > 0 && t.inherited.Marks[0].From <= offset
+	if finished && e.among(t.awaited) {
+		finished, t.waitingAhead = false, max(t.waitingAhead-1, 0)
+	}
 	var counts Failure
 	if len(t.inherited.Failing) > 0 && t.inherited.Failing[0].Offset == offset {
 		counts = t.inherited.Failing[0]
@@ -98,6 +107,15 @@ func (t *Tracker) Pass(offset int64) {
 	for len(in.Failing) > 0 && in.Failing[0].Offset < offset {
 		in.Failing = in.Failing[1:]
 	}
+}
+
+// Truncate forgets all that was known from offset on, where the log may now have other records.
+func (t *Tracker) Truncate(offset int64) {
+	t.sweep()
+	t.held = slices.DeleteFunc(t.held, func(e entry) bool { return e.offset >= offset })
+	maps.DeleteFunc(t.failing, func(failed int64, _ Failure) bool { return failed >= offset })
+	t.next, t.inherited.Marks, t.inherited.Failing = min(t.next, offset), nil, nil
+	t.version++
 }
 
 // Finish marks a record as finished.
@@ -192,6 +210,13 @@ func (t *Tracker) Base() (offset int64, epoch int32) {
 		return t.next, t.epoch
 	}
 	return t.held[0].offset, t.held[0].epoch
+}
+
+// Done counts the finished offsets above Base.
+func (t *Tracker) Done() int64 {
+	base, _ := t.Base()
+	ahead := max(marked(t.inherited.Marks, t.next)-t.waitingAhead, 0)
+	return t.next - base - int64(len(t.held)-t.done) + ahead
 }
 
 // OldestTimestampMs is the timestamp of the lowest unfinished record; zero if there is none.
