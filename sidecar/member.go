@@ -1,61 +1,54 @@
 package sidecar
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/record"
-	"github.com/pushka-sidecar/pushka/sidecar/offsets"
+	"github.com/pushka-sidecar/pushka/sidecar/membership"
 	"github.com/pushka-sidecar/pushka/sidecar/status"
 )
 
-// member is one membership of a group, with one Kafka consumer. The goroutine that runs join is the poll
-// goroutine: it alone polls, assigns, pauses and seeks, and others ask it to through do.
+// member is one Kafka consumer in the subscription's group. It fetches nothing: it tells the owner of
+// rebalances, and carries the commits. The goroutine that runs join alone polls and subscribes.
 type member struct {
 	*subscription
 	consumer *kafkaclient.Consumer
-	// staying ends when the member should leave; quit ends it, and gives the reason.
-	staying context.Context //nolint:containedctx // The client's rebalance callback has no other way to get it.
-	quit    context.CancelCauseFunc
-	tasks   chan func()
-
-	// parts is the poll goroutine's own, and published its sorted copy for everyone.
-	parts     map[record.TopicPartition]*partition
-	published atomic.Pointer[[]*partition]
-	chunk     chunk
-	// missing is the assigned partitions that do not exist, and so are not among parts.
-	missing map[record.TopicPartition]bool
-	// anyHeld says that some partition waits for room in the buffer, or for its next turn.
-	anyHeld bool
-	staging *staging
+	// life ends when the member should leave; quit ends it, and gives the reason.
+	life context.Context //nolint:containedctx // The client's rebalance callback has no other way to get it.
+	quit context.CancelCauseFunc
 
 	// first is the topics that were there when the subscription began, and topics those there now.
 	first  []kafkaclient.Topic
 	topics atomic.Pointer[[]kafkaclient.Topic]
+	// resubscribe says that the names of the topics have changed.
+	resubscribe atomic.Bool
 
-	// committing is held for the whole of a commit, and guards metadataLimit.
-	committing    chan struct{}
-	metadataLimit int
-	// noRequests says that the log has told of the missing permission for operator requests.
-	noRequests atomic.Bool
-	idle       atomic.Value // string
+	// assigning keeps handOver from missing partitions that are being started.
+	assigning sync.Mutex
+	// inUse is held for reading by each commit, because closing the consumer during one would crash.
+	inUse sync.RWMutex
+	idle  atomic.Value // string
 	// lostAll holds from a loss of partitions until the next assignment.
 	lostAll atomic.Bool
-	// polledAt and changedAt are Unix nanoseconds: of the poll loop's last pass, and the last rebalance.
+	// polledAt and changedAt are Unix nanoseconds: of the last poll, and the last rebalance.
 	polledAt, changedAt atomic.Int64
 }
+
+const (
+	// A poll ends at once for a rebalance, but nothing else can end it.
+	pollWait        = 400 * time.Millisecond
+	leavingPollWait = 10 * time.Millisecond
+	// closeTimeout is a little more than the client's own bound on closing.
+	closeTimeout = 3500 * time.Millisecond
+)
 
 var errAppAbsent = rejoin(fmt.Sprintf("the app has been unreachable for %s, so other pods take over until it is back", absenceLimit))
 
@@ -65,16 +58,12 @@ func (s *subscription) join(ctx context.Context, first []kafkaclient.Topic) erro
 	if err != nil || len(topics) == 0 {
 		topics = first
 	}
-	consumer, err := s.cluster.Consumer(consumerDefaults(s.cfg.Group, s.buffer, partitionsOf(topics)))
+	consumer, err := s.cluster.Member(s.cfg.Group, s.instance, s.longestRebalance())
 	if err != nil {
 		return err
 	}
-	m := &member{
-		subscription: s, consumer: consumer, first: first, staging: newStaging(s.stages, s.dispatcher),
-		tasks: make(chan func()), parts: map[record.TopicPartition]*partition{}, missing: map[record.TopicPartition]bool{},
-		committing: make(chan struct{}, 1), metadataLimit: offsets.DefaultLimit,
-	}
-	m.staying, m.quit = context.WithCancelCause(ctx)
+	m := &member{subscription: s, consumer: consumer, first: first}
+	m.life, m.quit = context.WithCancelCause(ctx)
 	defer m.quit(nil)
 	m.topics.Store(&topics)
 	m.polledAt.Store(time.Now().UnixNano())
@@ -82,83 +71,80 @@ func (s *subscription) join(ctx context.Context, first []kafkaclient.Topic) erro
 	s.member.Store(m)
 	defer s.member.Store(nil)
 
-	var helpers sync.WaitGroup
-	// Commits go on through the drain, in case the process is killed before that ends.
-	committing, stopCommitting := context.WithCancel(context.WithoutCancel(ctx))
-	helpers.Go(func() { every(committing, commitEvery, m.commitChanges) })
-	helpers.Go(func() { every(m.staying, time.Second, m.watchRequests) })
-	helpers.Go(func() { every(m.staying, 2*time.Second, m.watchLag) })
-	helpers.Go(func() { every(m.staying, time.Second, m.watchStanding) })
-	helpers.Go(func() { every(m.staying, topicsEvery(s.cfg), m.watchTopics) })
-	helpers.Go(func() { m.staging.run(m.staying) })
+	var watchers sync.WaitGroup
+	watchers.Go(func() { every(m.life, 2*time.Second, m.watchLag) })
+	watchers.Go(func() { every(m.life, 2*time.Second, m.watchRetention) })
+	watchers.Go(func() { every(m.life, time.Second, m.watchStanding) })
+	watchers.Go(func() { every(m.life, topicsEvery(s.cfg), m.watchTopics) })
 
-	m.settleStart(m.staying, topics)
-	m.subscribe(topics)
-	for m.staying.Err() == nil {
-		m.burst()
+	var handedOver atomic.Bool
+	watchers.Go(func() {
+		<-m.life.Done()
+		m.handOver()
+		handedOver.Store(true)
+	})
+
+	m.settleStart(m.life, topics)
+	m.resubscribe.Store(true)
+	for m.life.Err() == nil {
+		if m.resubscribe.Swap(false) {
+			m.subscribe()
+		}
+		m.poll(pollWait)
 	}
-	m.handOver()
-	stopCommitting()
-	helpers.Wait()
+	// Without these polls the group's rebalances would wait for us, and refuse our last commit.
+	for !handedOver.Load() {
+		m.poll(leavingPollWait)
+	}
+	watchers.Wait()
 	m.close()
 
-	if reason := context.Cause(m.staying); !errors.Is(reason, context.Cause(ctx)) {
+	if reason := context.Cause(m.life); !errors.Is(reason, context.Cause(ctx)) {
 		return reason
 	}
 	return nil
 }
 
-func (m *member) subscribe(topics []kafkaclient.Topic) {
-	m.log.Info("subscribing", "group", m.cfg.Group, "topics", kafkaclient.Names(topics))
-	if err := m.consumer.SubscribeTopics(kafkaclient.Names(topics), m.rebalance); err != nil {
-		m.quit(fmt.Errorf("subscribing to %v: %w", kafkaclient.Names(topics), m.cluster.Explain(err)))
+// longestRebalance is the most time that the member spends between two polls.
+func (s *subscription) longestRebalance() time.Duration {
+	return s.process.DrainTimeout + locateTimeout + time.Minute
+}
+
+func (m *member) subscribe() {
+	topics := kafkaclient.Names(*m.topics.Load())
+	m.log.Info("subscribing", "group", m.cfg.Group, "topics", topics)
+	if err := m.consumer.SubscribeTopics(topics, m.rebalance); err != nil {
+		m.quit(fmt.Errorf("subscribing to %v: %w", topics, m.cluster.Explain(err)))
 	}
 }
 
-// handOver drains and commits while it goes on polling, so that the group's rebalances do not wait
-// for us, and our commit is not refused for a generation that we never joined.
+func (m *member) poll(wait time.Duration) {
+	m.polledAt.Store(time.Now().UnixNano())
+	if e, failed := m.consumer.Poll(int(wait.Milliseconds())).(kafka.Error); failed {
+		m.onError(e)
+	}
+}
+
+// handOver gives up every partition, once the member's life has ended.
 func (m *member) handOver() {
-	if _, again := errors.AsType[rejoin](context.Cause(m.staying)); again {
+	m.assigning.Lock()
+	owned := each(m.owner.owned(), nameOf)
+	m.assigning.Unlock()
+	if _, again := errors.AsType[rejoin](context.Cause(m.life)); again {
 		m.phase.Store(status.Joining)
 	} else {
 		m.phase.Store(status.Draining)
 	}
-	parts := m.owned()
-	if m.broken() {
-		m.release(parts, true)
-		return
+	if !m.broken() {
+		m.log.Info("draining", "partitions", len(owned))
 	}
-	m.log.Info("draining", "partitions", len(parts))
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		m.drain(parts)
-	}()
-	m.pollUntil(done)
-	parts = m.owned()
-	m.forget(parts)
-	m.notify(dispatcher.Rebalance{Revoked: each(parts, nameOf)})
-}
-
-// pollUntil serves rebalances and drops records until done is closed.
-func (m *member) pollUntil(done <-chan struct{}) {
-	for {
-		select {
-		case <-done:
-			return
-		default:
-		}
-		m.polledAt.Store(time.Now().UnixNano())
-		if _, record := m.consumer.Poll(10).(*kafka.Message); record {
-			// With the client's queue left full, nothing more is fetched.
-			time.Sleep(5 * time.Millisecond)
-		}
-	}
+	m.giveUp(owned, m.broken())
 }
 
 // close leaves the group and releases the consumer.
 func (m *member) close() {
-	if errors.Is(context.Cause(m.staying), errAppAbsent) {
+	m.owner.step(func(machine *membership.Machine, _ time.Time) { machine.Left() })
+	if errors.Is(context.Cause(m.life), errAppAbsent) {
 		// Even a static member, which otherwise keeps its partitions, hands them over.
 		if err := m.consumer.Unsubscribe(); err != nil {
 			m.log.Debug("unsubscribing", "error", err)
@@ -167,9 +153,9 @@ func (m *member) close() {
 	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
-		// Closing during a commit would crash. A commit that Kafka does not answer ends at the client's
-		// own timeouts, and this goroutine with it.
-		m.committing <- struct{}{}
+		// A commit that Kafka does not answer ends at the client's own timeouts, and this goroutine with it.
+		m.inUse.Lock()
+		defer m.inUse.Unlock()
 		if err := m.consumer.Close(); err != nil {
 			m.log.Warn("leaving the group", "error", err)
 		}
@@ -180,8 +166,20 @@ func (m *member) close() {
 	}
 }
 
-// closeTimeout is a little more than the client's own bound on closing.
-const closeTimeout = 3500 * time.Millisecond
+// commit waits for Kafka's answer, without a timeout.
+func (m *member) commit(commits map[record.TopicPartition]kafkaclient.Commit) error {
+	if !m.inUse.TryRLock() {
+		return context.Canceled
+	}
+	defer m.inUse.RUnlock()
+	err := m.explain(m.consumer.Commit(commits))
+	if kafkaclient.IsFatal(err) {
+		m.onFatal(err)
+	} else if err == nil {
+		m.faults.note(consuming, nil)
+	}
+	return err
+}
 
 // fatal is an error after which the client does nothing more.
 type fatal struct{ error }
@@ -189,7 +187,7 @@ type fatal struct{ error }
 func (f fatal) Unwrap() error { return f.error }
 
 func (m *member) broken() bool {
-	_, broken := errors.AsType[fatal](context.Cause(m.staying))
+	_, broken := errors.AsType[fatal](context.Cause(m.life))
 	return broken
 }
 
@@ -205,17 +203,11 @@ func (m *member) onError(e kafka.Error) {
 		// The group was deleted after our session had timed out. A new member creates it again.
 		m.quit(fatal{rejoin(err.Error())})
 	case e.IsFatal():
-		m.quit(fatal{err})
+		m.onFatal(err)
 	case code == kafka.ErrInconsistentGroupProtocol, code == kafka.ErrInvalidSessionTimeout:
 		m.quit(fmt.Errorf("cannot join %w", err))
-	case kafkaclient.IsConnection(e), code == kafka.ErrUnknownTopicOrPart, code == kafka.ErrUnknownTopic, code == kafka.ErrUnknownPartition:
-		// The watchers find these too, and also see when they are over.
-	default:
-		m.chunk.afterError = true
+	case !watchedFor(e) && code != kafka.ErrTopicAuthorizationFailed:
 		m.faults.note(consuming, err)
-		if code == kafka.ErrBadMsg || code == kafka.ErrNotImplemented {
-			m.refetch()
-		}
 	}
 }
 
@@ -224,53 +216,24 @@ func (m *member) explain(err error) error {
 	return m.cluster.ExplainMember(err, m.cfg.Group, *m.topics.Load())
 }
 
-// consuming is the activity whose faults come through Poll. They are over once records or partitions come.
+// consuming is the activity whose faults come through Poll. They are over once partitions come, or a commit passes.
 const consuming = "consume"
+
+// onFatal ends the process, unless the member has only fenced itself. It does so with a request that names
+// its instance, and is sent after its session has ended.
+func (m *member) onFatal(err error) {
+	if code := kafkaclient.Code(err); (code == kafka.ErrFencedInstanceID || code == kafka.ErrFatal) && (m.lostAll.Load() || m.consumer.OwnInstance()) {
+		err = rejoin("a request of our last session was refused")
+	}
+	m.quit(fatal{err})
+}
 
 // joining is the activity whose faults outlast a member. They are over once the group takes one in.
 const joining = "join the group"
 
-// do runs task on the poll goroutine, unless ctx ends first.
-func (m *member) do(ctx context.Context, task func()) {
-	done := make(chan struct{})
-	select {
-	case m.tasks <- func() { defer close(done); task() }:
-		<-done
-	case <-ctx.Done():
-	}
-}
-
-// owned returns the assigned partitions, sorted. A nil member has none.
-func (m *member) owned() []*partition {
-	if m == nil {
-		return nil
-	}
-	if parts := m.published.Load(); parts != nil {
-		return *parts
-	}
-	return nil
-}
-
-func (m *member) publish() {
-	parts := slices.SortedFunc(maps.Values(m.parts), func(a, b *partition) int {
-		return cmp.Or(cmp.Compare(a.name.Topic, b.name.Topic), cmp.Compare(a.name.Partition, b.name.Partition))
-	})
-	m.published.Store(&parts)
-	m.chunk.part = nil
-}
-
-// drainTimeout is the configured one, unless the group would give up on us sooner.
-func (m *member) drainTimeout() time.Duration {
-	pollInterval := 5 * time.Minute
-	if ms, err := strconv.Atoi(m.process.Kafka.Properties["max.poll.interval.ms"]); err == nil {
-		pollInterval = time.Duration(ms) * time.Millisecond
-	}
-	return min(m.process.DrainTimeout, pollInterval-pollInterval/10)
-}
-
-// live fails if the poll loop has stood still for longer than any of its waits can last.
+// live fails if the member has not polled for longer than any of its waits can last.
 func (m *member) live() error {
-	if still := time.Since(time.Unix(0, m.polledAt.Load())); still > m.process.DrainTimeout+locateTimeout+time.Minute {
+	if still := time.Since(time.Unix(0, m.polledAt.Load())); still > m.longestRebalance() {
 		return fmt.Errorf("the poll loop has not turned for %s", still.Round(time.Second))
 	}
 	return nil

@@ -1,5 +1,5 @@
-// Package sidecar owns the life of each subscription: waiting for Kafka and the app, group membership,
-// polling, pausing, draining and committing.
+// Package sidecar owns the life of each subscription: waiting for Kafka and the app, and joining its
+// group. It connects the membership and the reader to Kafka and to the dispatcher.
 package sidecar
 
 import (
@@ -131,9 +131,9 @@ func (s *Sidecar) Live() error {
 // may be empty if only one has the partition.
 func (s *Sidecar) Skip(ctx context.Context, name string, tp record.TopicPartition, offset int64, discard bool) error {
 	var owner *subscription
-	var part *partition
+	var part *delivery
 	for _, sub := range s.subs {
-		if p := sub.partition(tp); p != nil && (name == "" || name == sub.cfg.Name) {
+		if p := sub.owner.delivery(tp); p != nil && (name == "" || name == sub.cfg.Name) {
 			if owner != nil {
 				return fmt.Errorf("subscriptions %s and %s both have %s; pick one with --subscription", owner.cfg.Name, sub.cfg.Name, tp)
 			}

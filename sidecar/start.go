@@ -5,12 +5,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
-
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/internal/sleep"
+	"github.com/pushka-sidecar/pushka/sidecar/membership"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
 	"github.com/pushka-sidecar/pushka/sidecar/start"
 )
@@ -56,30 +55,27 @@ func (m *member) trySettleStart(ctx context.Context, topics []kafkaclient.Topic)
 // readStarts keeps the pauses of a topic that was recreated, which Kafka deleted with its commits.
 func (m *member) readStarts(ctx context.Context, topics []kafkaclient.Topic) (start.Starts, error) {
 	starts, err := start.Read(ctx, m.cluster, m.cfg.Group, topics)
-	for _, p := range m.owned() {
-		m.pauses.Remember(p.name, p.paused)
-	}
-	m.pauses.Apply(starts)
+	m.owner.keepPauses(starts)
 	return starts, err
 }
 
-// locate finds where newly assigned partitions go on from. It leaves out those that do not exist.
-func (m *member) locate(gained []record.TopicPartition) (map[record.TopicPartition]start.Position, error) {
-	if len(gained) == 0 || m.staying.Err() != nil {
-		return nil, m.staying.Err()
+// locate finds where newly assigned partitions go on from. Those that do not exist have no start.
+func (m *member) locate(gained []record.TopicPartition) (start.Starts, error) {
+	if len(gained) == 0 || m.life.Err() != nil {
+		return nil, m.life.Err()
 	}
-	ctx, cancel := context.WithTimeout(m.staying, locateTimeout)
+	ctx, cancel := context.WithTimeout(m.life, locateTimeout)
 	defer cancel()
 	for {
-		positions, err := m.tryLocate(ctx, gained)
+		starts, err := m.tryLocate(ctx, gained)
 		m.faults.note("read the group's offsets", err)
 		if err == nil || !sleep.For(ctx, retryPause/4) {
-			return positions, err
+			return starts, err
 		}
 	}
 }
 
-func (m *member) tryLocate(ctx context.Context, gained []record.TopicPartition) (map[record.TopicPartition]start.Position, error) {
+func (m *member) tryLocate(ctx context.Context, gained []record.TopicPartition) (start.Starts, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*adminTimeout)
 	defer cancel()
 	all := kafkaclient.Names(*m.topics.Load())
@@ -102,18 +98,12 @@ func (m *member) tryLocate(ctx context.Context, gained []record.TopicPartition) 
 			}
 		}
 	}
-	positions := map[record.TopicPartition]start.Position{}
 	for _, tp := range gained {
-		s, exists := starts[tp]
-		if !exists {
-			continue
-		}
-		positions[tp] = s.Position()
-		if s.Reason == start.Recreated {
-			m.log.Warn(recreatedLine, "partition", tp.String())
+		if starts[tp].Reason == start.Recreated {
+			m.log.Warn(membership.RecreatedLine, "partition", tp.String())
 		}
 	}
-	return positions, nil
+	return starts, nil
 }
 
 // begin completes starts for the partitions of a topic that have no commit.
@@ -136,11 +126,18 @@ func (m *member) begin(ctx context.Context, topic kafkaclient.Topic, starts star
 		return nil
 	}
 	// Without this, the other members would take their partitions for added ones.
-	var all []kafka.TopicPartition
+	all := map[record.TopicPartition]kafkaclient.Commit{}
 	for _, tp := range topic.List() {
-		all = append(all, commitOf(tp, starts[tp].Stored, offsets.DefaultLimit))
+		all[tp] = starts[tp].Stored.Commit(offsets.DefaultLimit)
 	}
-	if err := m.commitWith(ctx, func() error { return m.send(all) }); err != nil {
+	answer := make(chan error, 1)
+	go func() { answer <- m.commit(all) }()
+	select {
+	case err = <-answer:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil {
 		m.log.Warn("the start could not be committed for every partition; other members may begin earlier", "topic", topic.Name, "error", err)
 	}
 	return nil

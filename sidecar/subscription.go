@@ -2,8 +2,10 @@ package sidecar
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,7 +18,7 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/internal/sleep"
 	"github.com/pushka-sidecar/pushka/internal/stages"
-	"github.com/pushka-sidecar/pushka/sidecar/start"
+	"github.com/pushka-sidecar/pushka/sidecar/reader"
 	"github.com/pushka-sidecar/pushka/sidecar/status"
 	"github.com/pushka-sidecar/pushka/sidecar/topicwatch"
 )
@@ -40,9 +42,13 @@ type subscription struct {
 	stages *stages.Stages
 	app    *appWatch
 	faults *faults
-	// topicWatch notices recreated topics, and pauses, which only the poll goroutine uses, keeps them paused.
+	// topicWatch notices recreated topics.
 	topicWatch *topicwatch.Watch
-	pauses     start.Pauses
+	reader     *reader.Reader
+	owner      *owner
+	events     rebalanceEvents
+	// instance tells this subscription from every other in its group.
+	instance string
 	// buffer is this subscription's even part of the process's.
 	buffer int64
 
@@ -50,7 +56,7 @@ type subscription struct {
 	member atomic.Pointer[member]
 	phase  atomic.Value // status.Phase
 
-	consumed, rebalances, commitErrors, expired atomic.Uint64
+	consumed, commitErrors, expired atomic.Uint64
 }
 
 func newSubscription(s *Sidecar, cfg *config.Subscription) (*subscription, error) {
@@ -72,12 +78,19 @@ func newSubscription(s *Sidecar, cfg *config.Subscription) (*subscription, error
 			Transport: toApp, Diverter: diverter, Tracer: s.opts.Tracer, Log: log,
 		}),
 	}
+	sub.reader, sub.owner = reader.New(s.cluster, sub.buffer), newOwner(sub)
+	sub.instance = strings.ToLower(rand.Text()[:8])
+	sub.events.log, sub.events.held = log, map[record.TopicPartition]bool{}
+	if cfg.Target.OnRebalance != "" {
+		sub.events.transport = toApp
+	}
 	sub.app = newAppWatch(toApp, sub.dispatcher.Pulse, log)
 	sub.phase.Store(status.Starting)
 	return sub, nil
 }
 
 func (s *subscription) close() {
+	s.owner.end()
 	s.dispatcher.Close()
 	if err := s.transport.Close(); err != nil {
 		s.log.Debug("closing the connection to the app", "error", err)
@@ -93,6 +106,7 @@ func (s *subscription) run(ctx context.Context) error {
 	defer stop()
 	watching.Go(func() { s.app.run(ctx) })
 	watching.Go(func() { s.topicWatch.Run(ctx) })
+	watching.Go(func() { s.feed(ctx) })
 
 	topics, err := s.awaitTopics(ctx)
 	for err == nil && ctx.Err() == nil {
@@ -139,16 +153,6 @@ func every(ctx context.Context, period time.Duration, work func(context.Context)
 	}
 }
 
-// partition returns the partition if this subscription owns it.
-func (s *subscription) partition(tp record.TopicPartition) *partition {
-	for _, p := range s.member.Load().owned() {
-		if p.name == tp {
-			return p
-		}
-	}
-	return nil
-}
-
 func (s *subscription) status() status.Subscription {
 	now := time.Now()
 	phase, _ := s.phase.Load().(status.Phase)
@@ -156,7 +160,7 @@ func (s *subscription) status() status.Subscription {
 		Name: s.cfg.Name, Group: s.cfg.Group, Mode: s.cfg.Target.Mode, Ordering: s.cfg.Ordering, Phase: phase,
 		KafkaError: s.faults.summary(), AppError: s.app.trouble(),
 		Partitions: []status.Partition{}, BufferLimit: s.buffer,
-		Consumed: s.consumed.Load(), Rebalances: s.rebalances.Load(),
+		Consumed: s.consumed.Load(), Rebalances: s.events.count.Load(),
 		CommitErrors: s.commitErrors.Load(), Expired: s.expired.Load(),
 		Stats: s.dispatcher.Stats(),
 	}
@@ -167,7 +171,7 @@ func (s *subscription) status() status.Subscription {
 		snapshot.StageError, snapshot.Undecodable = s.stages.Outage(), snapshot.SlowedBy
 	}
 	m := s.member.Load()
-	for _, p := range m.owned() {
+	for _, p := range s.owner.owned() {
 		part := p.status(now)
 		snapshot.Partitions = append(snapshot.Partitions, part)
 		snapshot.BufferBytes += part.BufferBytes

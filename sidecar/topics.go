@@ -13,6 +13,8 @@ import (
 	"github.com/pushka-sidecar/pushka/dlq"
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
+	"github.com/pushka-sidecar/pushka/internal/record"
+	"github.com/pushka-sidecar/pushka/sidecar/membership"
 )
 
 // Patterns are matched here and not by the client, whose patterns cannot leave out dead-letter topics.
@@ -101,11 +103,21 @@ func (m *member) watchTopics(ctx context.Context) {
 	if len(topics) > 0 && !slices.Equal(kafkaclient.Names(topics), kafkaclient.Names(known)) {
 		// A fault is reported, and a dead letter that cannot be written waits, so the rest can go on.
 		_ = m.ensureDeadLetters(ctx, topics)
-		m.do(ctx, func() { m.subscribe(topics) })
+		m.resubscribe.Store(true)
 	}
-	m.do(ctx, func() {
-		for _, t := range topics {
-			m.followTopic(m.topicWatch.Latest(t.Name))
+	for _, t := range topics {
+		m.followTopic(m.topicWatch.Latest(t.Name))
+	}
+}
+
+// followTopic tells the owner what a topic is now.
+func (s *subscription) followTopic(topic kafkaclient.Topic) {
+	var gone []record.TopicPartition
+	s.owner.step(func(machine *membership.Machine, now time.Time) {
+		gone = machine.Described(now, topic)
+		if name, returned := machine.Returned(topic); returned {
+			s.member.Load().quit(rejoin("partition " + name.String() + " exists again"))
 		}
 	})
+	s.events.gone(gone, true)
 }

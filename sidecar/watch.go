@@ -3,6 +3,7 @@ package sidecar
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -14,22 +15,54 @@ import (
 // handoverTime is how long a new member usually waits for partitions that others must give up first.
 const handoverTime = 10 * time.Second
 
-// watchLag asks for the partitions' ends. The client's own figures come from fetches, and so stand still
-// while a partition is paused.
+// watchLag asks for the partitions' ends. A client's own figures come from fetches, and so stand still
+// while a partition waits.
 func (m *member) watchLag(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
 	var err error
-	if parts := m.owned(); len(parts) > 0 {
+	if parts := m.owner.owned(); len(parts) > 0 {
 		var ends map[kafkaclient.TP]int64
 		ends, err = m.cluster.Latest(ctx, each(parts, nameOf))
 		for _, p := range parts {
-			if end, ok := ends[p.name]; ok {
-				p.end.Store(end)
+			if end, ok := ends[p.Name]; ok {
+				p.setEnd(end)
 			}
 		}
 	}
 	m.faults.note("read the end offsets", err)
+}
+
+// retention is what threatens a partition's oldest records: where its log begins, and how long records are kept.
+type retention struct {
+	first   int64
+	period  time.Duration
+	askedAt time.Time
+}
+
+// watchRetention renews each partition's retention once a minute.
+func (m *member) watchRetention(ctx context.Context) {
+	parts := m.owner.owned()
+	if !slices.ContainsFunc(parts, func(d *delivery) bool {
+		r := d.retention.Load()
+		return r == nil || time.Since(r.askedAt) > time.Minute
+	}) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	firsts, err := m.cluster.Earliest(ctx, each(parts, nameOf))
+	if err != nil {
+		m.log.Debug("reading where the logs begin", "error", err)
+		return
+	}
+	periods, err := m.cluster.Retention(ctx, kafkaclient.Names(*m.topics.Load()))
+	if err != nil {
+		m.log.Debug("reading the topics' retention", "error", err)
+	}
+	for _, d := range parts {
+		d.retention.Store(&retention{firsts[d.Name], periods[d.Name.Topic], time.Now()})
+	}
 }
 
 // watchStanding looks for a reason to leave the group, and explains an empty assignment.
@@ -42,10 +75,10 @@ func (m *member) watchStanding(ctx context.Context) {
 	if m.app.absent() {
 		m.quit(errAppAbsent)
 	}
-	if said, _ := m.idle.Load().(string); said != "" || len(m.owned()) > 0 {
+	if said, _ := m.idle.Load().(string); said != "" || len(m.owner.owned()) > 0 {
 		return
 	}
-	if why := m.whyIdle(ctx); why != "" && len(m.owned()) == 0 {
+	if why := m.whyIdle(ctx); why != "" && len(m.owner.owned()) == 0 {
 		m.idle.Store(why)
 		m.faults.note(joining, nil)
 		m.phase.CompareAndSwap(status.Joining, status.Running)

@@ -35,6 +35,8 @@ type Start struct {
 	// Stored is the position before Request is followed.
 	Stored Position
 	Reason Reason
+	// Commit is the group's, if it has one.
+	Commit kafkaclient.Commit
 	// Request is the operator's request that stands for the partition, if any.
 	Request requests.Request
 }
@@ -136,7 +138,7 @@ func (p *pauses) all() bool { return p.partitions > 0 && p.paused == p.partition
 // if it has no leader epoch: a member commits that of the records it read, and MirrorMaker leaves it out.
 func (g Group) fromCommit(topic kafkaclient.Topic, commit kafkaclient.Commit) Start {
 	state, _ := offsets.Decode(commit.Offset, commit.Metadata)
-	s := Start{Stored: Position{State: state, LeaderEpoch: commit.Epoch}}
+	s := Start{Stored: Position{State: state, LeaderEpoch: commit.Epoch}, Commit: commit}
 	switch {
 	case !topic.Replaces(state.Topic):
 	case g.NeverJoined || commit.Epoch < 0:

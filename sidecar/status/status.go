@@ -61,6 +61,12 @@ type Partition struct {
 	Offset int64 `json:"offset"`
 	End    int64 `json:"end"`
 	Lag    int64 `json:"lag"`
+	// Unfinished is Lag without the offsets in it that are finished.
+	Unfinished int64 `json:"unfinished"`
+	// First is the offset at which the log begins, and Retention how long its topic keeps records: zero if
+	// for ever, or if we may not ask. Both are up to a minute old.
+	First     int64         `json:"first"`
+	Retention time.Duration `json:"retention_ns"`
 	// OldestAge is the age of the oldest unfinished record held; zero if none is.
 	OldestAge   time.Duration `json:"oldest_age_ns"`
 	BufferBytes int64         `json:"buffer_bytes"`

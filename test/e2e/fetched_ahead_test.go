@@ -1,14 +1,17 @@
 package e2e
 
 import (
+	"fmt"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/pushka-sidecar/pushka/test/harness"
+	"github.com/pushka-sidecar/pushka/test/promise"
 	"github.com/pushka-sidecar/pushka/test/testkafka"
 )
 
@@ -32,7 +35,7 @@ func TestRecordsThatSurviveATruncationAreNotSkipped(t *testing.T) {
 	t.Parallel()
 	s := harness.New(t, harness.Options{Kafka: testkafka.StartFake(t, kfake.NumBrokers(2))})
 	fake := s.Kafka.Fake
-	s.Produce(harness.Keyed(fetchedAhead, fetchedAhead)...)
+	ids := s.Produce(harness.Keyed(fetchedAhead, fetchedAhead)...)
 
 	// The client looks for truncation only with version 2 of this request, which kfake does not offer.
 	versions := &kmsg.ApiVersionsRequest{ClientSoftwareName: "test", ClientSoftwareVersion: "1"}
@@ -81,27 +84,40 @@ func TestRecordsThatSurviveATruncationAreNotSkipped(t *testing.T) {
 		}}}, nil, true
 	})
 
-	_, released := startHeldBack(s, "kafka.properties.topic.metadata.refresh.interval.ms: 300")
+	sidecar, released := startHeldBack(s, "kafka.properties.topic.metadata.refresh.interval.ms: 300")
 	s.Await("the client to fetch it all", atEnd.Load)
 	if err := fake.MoveTopicPartition(s.Topic, 0, 1-fake.LeaderFor(s.Topic, 0)); err != nil {
 		t.Fatal(err)
 	}
 	s.Await("the client to ask the new leader", truncated.Load)
 	close(released)
-	s.Finish()
+	sidecar.AwaitLog("truncated", fmt.Sprint(fetchedAhead-10))
+	s.Kafka.AwaitNoLag(s.Group, s.Topic)
+	s.Check(promise.NothingLost)
+	// The last ten may come before the news of the truncation too, since afterwards they count as new records.
+	for _, id := range ids[:fetchedAhead-10] {
+		if times := len(s.App.DeliveriesOf(id)); times != 1 {
+			t.Fatalf("%v was delivered %d times", id, times)
+		}
+	}
 }
 
 func TestAMemberFencedAtACommitStopsWithoutDeliveringWhatItFetched(t *testing.T) {
 	t.Parallel()
 	s := harness.New(t, harness.Options{Kafka: testkafka.StartFake(t)})
 	s.Produce(harness.Keyed(fetchedAhead, fetchedAhead)...)
-	sidecar, _ := startHeldBack(s, staticMember)
+	sidecar, released := startHeldBack(s, staticMember)
 	s.Kafka.Fake.ControlKey(kmsg.OffsetCommit.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		commit := request.(*kmsg.OffsetCommitRequest)
 		return &kmsg.OffsetCommitResponse{Version: commit.Version, Topics: []kmsg.OffsetCommitResponseTopic{{
 			Topic: s.Topic, Partitions: []kmsg.OffsetCommitResponseTopicPartition{{ErrorCode: kerr.FencedInstanceID.Code}},
 		}}}, nil, true
 	})
+	// One ack makes sure of a commit.
+	select {
+	case released <- struct{}{}:
+	case <-time.After(time.Minute):
+	}
 	if code := sidecar.Wait(); code != 1 {
 		t.Errorf("exit code %d, want 1", code)
 	}

@@ -20,6 +20,7 @@ type Consumer struct {
 
 	// static and classic describe its membership: with an instance id, and under the classic protocol.
 	static, classic    bool
+	ownInstance        bool
 	failed, subscribed atomic.Bool
 }
 

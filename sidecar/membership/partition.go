@@ -1,0 +1,113 @@
+package membership
+
+import (
+	"sync"
+
+	"github.com/pushka-sidecar/pushka/internal/record"
+	"github.com/pushka-sidecar/pushka/sidecar/offsets"
+	"github.com/pushka-sidecar/pushka/sidecar/start"
+)
+
+// Partition is one stretch of delivering a partition: from an assignment, a seek or a pause until the next.
+// It hears what is read and, as the dispatcher's Ledger, what is finished. Any goroutine may call its methods.
+type Partition struct {
+	Name record.TopicPartition
+	From start.Position
+	// byKafkaKey says that no ordering_key is set. With one, a filtered record that came again under other
+	// rules could follow a later record of its lane.
+	byKafkaKey bool
+	// committed is the tracker's version, plus one, that the broker holds. Only the Machine uses it.
+	committed uint64
+
+	// mu comes after the dispatcher's lock.
+	mu      sync.Mutex
+	tracker *offsets.Tracker
+}
+
+func newPartition(name record.TopicPartition, from start.Position, byKafkaKey bool) *Partition {
+	return &Partition{Name: name, From: from, byKafkaKey: byKafkaKey, tracker: offsets.NewTracker(from.State, from.LeaderEpoch)}
+}
+
+// Read takes the partition's next records, which share a leader epoch, and the offset below which the log has
+// no more. It returns those that no earlier owner finished, in the same array.
+func (p *Partition) Read(records []*record.Record, leaderEpoch int32, next int64) []*record.Record {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	unfinished := records[:0]
+	for _, r := range records {
+		counts, pending := p.tracker.Add(r.Offset, r.Key, leaderEpoch, r.TimestampMs)
+		if !pending {
+			continue
+		}
+		if counts.Failures != (record.Failures{}) {
+			r.Inherited = new(counts.Failures)
+		}
+		unfinished = append(unfinished, r)
+	}
+	p.tracker.Pass(next)
+	return unfinished
+}
+
+// Finished says that a commit may cover r.
+func (p *Partition) Finished(r *record.Record) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.byKafkaKey && r.Plan != nil && r.Plan.Skip != "" {
+		p.tracker.Filter(r.Offset)
+	} else {
+		p.tracker.Finish(r.Offset)
+	}
+}
+
+// Failed gives what r's next owner should inherit.
+func (p *Partition) Failed(r *record.Record, failures record.Failures) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tracker.Fail(offsets.Failure{Offset: r.Offset, Failures: failures})
+}
+
+// Progress is how far a partition has come.
+type Progress struct {
+	// Base is the lowest unfinished offset, and Next the one after the last that was read.
+	Base, Next int64
+	// Done counts the finished offsets above Base.
+	Done int64
+	// OldestTimestampMs is the timestamp of the record at Base; zero if none is held.
+	OldestTimestampMs int64
+}
+
+// Progress returns a snapshot.
+func (p *Partition) Progress() Progress {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	base, _ := p.tracker.Base()
+	return Progress{Base: base, Next: p.tracker.Next(), Done: p.tracker.Done(), OldestTimestampMs: p.tracker.OldestTimestampMs()}
+}
+
+// position returns what a commit with limit characters of metadata would say now, and the value for committed.
+func (p *Partition) position(limit int) (start.Position, uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, epoch := p.tracker.Base()
+	return start.Position{State: p.tracker.State(limit), LeaderEpoch: epoch}, p.tracker.Version() + 1
+}
+
+// exactPosition leaves nothing out, however little of it a commit could hold.
+func (p *Partition) exactPosition() start.Position {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, epoch := p.tracker.Base()
+	return start.Position{State: p.tracker.Exact(), LeaderEpoch: epoch}
+}
+
+func (p *Partition) truncate(offset int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tracker.Truncate(offset)
+}
+
+func (p *Partition) changed() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.committed != p.tracker.Version()+1
+}
