@@ -83,11 +83,11 @@ func (c *lagCmd) print(lag, previous *group.Lag) error {
 }
 
 func writeLag(w io.Writer, lag, previous *group.Lag) error {
-	table := render.NewTable(w, "TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "OLDEST", "OWNER")
+	table := render.NewTable(w, "TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "UNFINISHED", "OLDEST", "OWNER")
 	for _, p := range lag.Partitions {
-		committed, behind, age, owner := "-", "-", "-", "-"
+		committed, behind, unfinished, age, owner := "-", "-", "-", "-", "-"
 		if p.Committed != nil {
-			committed, behind = fmt.Sprint(*p.Committed), fmt.Sprint(*p.Lag)
+			committed, behind, unfinished = fmt.Sprint(*p.Committed), fmt.Sprint(*p.Lag), fmt.Sprint(*p.Unfinished)
 		}
 		if p.OldestAge != nil {
 			age = render.Duration(*p.OldestAge)
@@ -98,7 +98,7 @@ func writeLag(w io.Writer, lag, previous *group.Lag) error {
 		if p.Paused {
 			owner += " (paused)"
 		}
-		table.Row(p.Topic, p.Partition, committed, p.End, behind, age, owner)
+		table.Row(p.Topic, p.Partition, committed, p.End, behind, unfinished, age, owner)
 	}
 	if err := table.Flush(); err != nil {
 		return err
@@ -109,6 +109,9 @@ func writeLag(w io.Writer, lag, previous *group.Lag) error {
 	}
 	fmt.Fprintf(w, "\nTotal lag %s%s on %s. Group %s is %s, with %s.\n", render.Count(lag.Total), trend,
 		render.Plural(len(lag.Partitions), "partition"), render.Text(lag.Group), lag.State, render.Plural(lag.Members, "member"))
+	if lag.Unfinished < lag.Total {
+		fmt.Fprintf(w, "Unfinished: %s. The rest of the lag is finished, and waits only for the commit to reach it.\n", render.Count(lag.Unfinished))
+	}
 	for _, member := range lag.Idle {
 		fmt.Fprintf(w, "Idle, with no partitions: %s\n", render.Text(member))
 	}

@@ -14,10 +14,12 @@ import (
 
 // Lag is how far a group is behind.
 type Lag struct {
-	Group      string         `json:"group"`
-	At         time.Time      `json:"at"`
-	State      string         `json:"state"`
-	Total      int64          `json:"lag"`
+	Group string    `json:"group"`
+	At    time.Time `json:"at"`
+	State string    `json:"state"`
+	Total int64     `json:"lag"`
+	// Unfinished is Total without the offsets that are finished already.
+	Unfinished int64          `json:"unfinished"`
 	Members    int            `json:"members"`
 	Idle       []string       `json:"idle_members"`
 	Partitions []PartitionLag `json:"partitions"`
@@ -31,6 +33,8 @@ type PartitionLag struct {
 	End       int64  `json:"end"`
 	// Lag counts from where a sidecar would begin, which is the oldest record if Committed is outside the log.
 	Lag *int64 `json:"lag"`
+	// Unfinished is Lag without the offsets that the commit's metadata calls finished.
+	Unfinished *int64 `json:"unfinished"`
 	// OldestAge is the age of the first record from the committed offset on.
 	OldestAge *time.Duration `json:"oldest_age_ns"`
 	Owner     string         `json:"owner"`
@@ -60,7 +64,7 @@ func (g *Group) Lag(ctx context.Context) (*Lag, error) {
 		return nil, err
 	}
 	lag := &Lag{Group: g.sub.Group, At: time.Now(), State: s.State.String(), Members: len(s.Members), Idle: idle(s.State, s.Members), Partitions: []PartitionLag{}}
-	unfinished := map[TP]int64{}
+	oldest := map[TP]int64{}
 	for _, tp := range partitions {
 		row := PartitionLag{TP: tp, End: ends[tp]}
 		if owner, ok := s.Owners[tp]; ok {
@@ -71,14 +75,19 @@ func (g *Group) Lag(ctx context.Context) (*Lag, error) {
 		if starts[tp].HasCommit() {
 			next := from.Within(first[tp], row.End)
 			row.Committed, row.Lag = new(starts[tp].Stored.Base), new(row.End-next)
+			row.Unfinished = new(*row.Lag)
+			if next == from.Base {
+				*row.Unfinished = max(*row.Lag-from.FinishedAbove(), 0)
+			}
 			if *row.Lag > 0 {
+				lag.Unfinished += *row.Unfinished
 				lag.Total += *row.Lag
-				unfinished[tp] = next
+				oldest[tp] = next
 			}
 		}
 		lag.Partitions = append(lag.Partitions, row)
 	}
-	stamps := g.timestamps(ctx, unfinished)
+	stamps := g.timestamps(ctx, oldest)
 	for i, row := range lag.Partitions {
 		if stamp, ok := stamps[row.TP]; ok {
 			lag.Partitions[i].OldestAge = new(max(0, time.Since(stamp)))

@@ -58,6 +58,12 @@ var instruments = []instrument{
 
 	{"pushka.lag", "{record}", "Offsets from the oldest unfinished record to the end of the partition.", gauge,
 		byPartition(func(p *partition) float64 { return float64(p.Lag) })},
+	{"pushka.unfinished", "{record}", "The lag without the offsets in it that are finished.", gauge,
+		byPartition(func(p *partition) float64 { return float64(p.Unfinished) })},
+	{"pushka.retention.margin", "{offset}", "Offsets from the start of the log to the oldest unfinished record.", gauge,
+		byPartition(func(p *partition) float64 { return float64(max(p.Offset-p.First, 0)) })},
+	{"pushka.retention", "s", "How long the topic keeps records; 0 if for ever, or unknown.", gauge,
+		byPartition(func(p *partition) float64 { return p.Retention.Seconds() })},
 	{"pushka.oldest_record.age", "s", "Age of the oldest unfinished record held.", gauge,
 		byPartition(func(p *partition) float64 { return p.OldestAge.Seconds() })},
 	{"pushka.paused", "", "1 while an operator has paused the partition.", gauge,

@@ -69,6 +69,23 @@ spec:
           annotations:
             summary: "{{ $labels.group }} cannot write its dead letters or forwards"
             description: Their keys wait. The sidecar's log has the broker's refusal.
+        - alert: PushkaRetentionNear
+          # By time, the oldest unfinished record has used half of its topic's retention. By size, or where the
+          # retention may not be read, it is in the older half of the log, whose start would reach it within six hours.
+          expr: |
+            max by (namespace, group, subscription, topic) (
+              pushka_oldest_record_age_seconds / (pushka_retention_seconds > 0) > 0.5
+              or (
+                predict_linear(pushka_retention_margin[1h], 6 * 3600) < 0
+                and pushka_lag > pushka_retention_margin
+              )
+            )
+          for: 10m
+          labels:
+            severity: critical
+          annotations:
+            summary: "Retention is nearing records of {{ $labels.topic }} that {{ $labels.group }} has not finished"
+            description: Raise the topic's retention now. pushka status on the partition's owner says what the records wait for.
         - alert: PushkaRecordsExpired
           expr: sum by (namespace, group, subscription) (increase(pushka_expired_total[1h])) > 0
           labels:
