@@ -80,7 +80,9 @@ func newGroups(t *testing.T, kafka *testkafka.Cluster) []*group {
 }
 
 func TestChaosLosesNothingAndMisordersNothing(t *testing.T) {
-	kafka := testkafka.StartApache(t, 3, "broker.session.timeout.ms=6000", "broker.heartbeat.interval.ms=1000")
+	// librdkafka gives a KIP-848 heartbeat one interval to be answered, and never asks again for an assignment that a late answer had.
+	kafka := testkafka.StartApache(t, 3, "broker.session.timeout.ms=6000", "broker.heartbeat.interval.ms=1000",
+		"group.consumer.heartbeat.interval.ms=3000")
 	if *seed == 0 {
 		*seed = rand.Uint64()
 	}
