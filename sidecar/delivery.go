@@ -34,7 +34,7 @@ func newDelivery(s *subscription, p *membership.Partition) *delivery {
 	d := &delivery{Partition: p, faults: s.faults}
 	d.lanes = s.dispatcher.Open(d)
 	if !p.From.Paused {
-		d.source = s.reader.Open(reader.Source{Name: p.Name, Topic: p.From.Topic, Offset: p.From.Base, LeaderEpoch: p.From.LeaderEpoch})
+		d.source = s.reader.Open(reader.Source{Name: p.Name, Topic: p.From.Topic, Offset: p.From.Base, LeaderEpoch: p.From.LeaderEpoch, Keep: p.Keep})
 	}
 	return d
 }
@@ -74,7 +74,7 @@ func (d *delivery) status(now time.Time) status.Partition {
 	snapshot := status.Partition{
 		Topic: d.Name.Topic, Partition: d.Name.Partition, Offset: progress.Base, End: end,
 		Lag: end - progress.Base, Unfinished: max(end-progress.Base-progress.Done, 0),
-		OldestAge: max(oldest.Age(now), 0), Consumed: d.consumed.Load(), Paused: d.From.Paused,
+		OldestAge: max(oldest.Age(now), 0), Consumed: d.consumed.Load(), Paused: d.From.Paused, Cursors: d.Cursors(),
 	}
 	if r := d.retention.Load(); r != nil {
 		snapshot.First, snapshot.Retention = r.first, r.period

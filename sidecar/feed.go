@@ -27,23 +27,45 @@ type batch struct {
 func (s *subscription) feed(ctx context.Context) {
 	defer s.reader.Close()
 	for s.awaitDemand(ctx) {
-		chunks, err := s.reader.Read(ctx)
-		if s.faults.note("fetch records", err); err != nil {
-			sleep.For(ctx, retryPause)
-		}
 		var batches []batch
-		for _, c := range chunks {
-			if b := s.take(ctx, c); len(b.records) > 0 {
-				batches = append(batches, b)
+		for _, c := range s.fetch(ctx, s.reader) {
+			if d := s.deliveryOf(c.Partition); d != nil && s.trust(ctx, d, c) {
+				batches = append(batches, s.take(d, c))
 			}
 		}
-		if s.plan(ctx, batches) != nil {
-			return
+		if s.deliver(ctx, batches) {
+			s.readOn(batches)
 		}
-		for _, b := range batches {
+	}
+}
+
+func (s *subscription) fetch(ctx context.Context, from *reader.Reader) []reader.Chunk {
+	chunks, err := from.Read(ctx)
+	if s.faults.note("fetch records", err); err != nil {
+		sleep.For(ctx, retryPause)
+	}
+	return chunks
+}
+
+// deliveryOf returns nil unless source is the first read of a partition that is running.
+func (s *subscription) deliveryOf(source *reader.Partition) *delivery {
+	if d := s.owner.delivery(source.Name()); d != nil && d.source == source && !source.Closed() {
+		return d
+	}
+	return nil
+}
+
+// deliver takes records through the stages and into their lanes, and returns false if ctx ends first.
+func (s *subscription) deliver(ctx context.Context, batches []batch) bool {
+	if s.plan(ctx, batches) != nil {
+		return false
+	}
+	for _, b := range batches {
+		if len(b.records) > 0 {
 			s.dispatcher.Add(b.to.lanes, b.records)
 		}
 	}
+	return true
 }
 
 // awaitDemand waits until more records would be of use, and returns false if ctx ends first. An overdrawn
@@ -65,21 +87,17 @@ func (s *subscription) awaitDemand(ctx context.Context) bool {
 	return false
 }
 
-// take notes a chunk in its partition's offsets, and returns the records that are still to be finished.
-func (s *subscription) take(ctx context.Context, c reader.Chunk) batch {
-	name := c.Partition.Name()
-	d := s.owner.delivery(name)
-	if d == nil || d.source != c.Partition || c.Partition.Closed() {
-		return batch{}
-	}
+// trust reports what a chunk says of its log, and returns false if that is no longer the one that d began with.
+func (s *subscription) trust(ctx context.Context, d *delivery, c reader.Chunk) bool {
+	name := d.Name
 	topic := s.topicWatch.Source(ctx, name.Topic)
 	if topic.Replaces(d.From.Topic) {
 		s.followTopic(topic)
-		return batch{}
+		return false
 	}
 	if c.Truncated {
 		s.owner.step(func(m *membership.Machine, now time.Time) { m.Truncated(now, d.Partition, c.Next) })
-		return batch{}
+		return false
 	}
 	if c.Expired > 0 {
 		s.expired.Add(uint64(c.Expired))
@@ -89,12 +107,18 @@ func (s *subscription) take(ctx context.Context, c reader.Chunk) batch {
 	if !watchedFor(c.Err) {
 		d.noteFault(s.cluster.ExplainMember(c.Err, s.cfg.Group, []kafkaclient.Topic{topic}))
 	}
-	s.consumed.Add(uint64(len(c.Records)))
-	d.consumed.Add(uint64(len(c.Records)))
-	read := footprint(c.Records)
+	return true
+}
+
+// take notes a chunk in its partition's offsets, and returns the records that are still to be finished.
+func (s *subscription) take(d *delivery, c reader.Chunk) batch {
+	read := uint64(len(c.Records) + c.Passed) //nolint:gosec // A count.
+	s.consumed.Add(read)
+	d.consumed.Add(read)
+	bytes := footprint(c.Records)
 	unfinished := d.Read(c.Records, c.LeaderEpoch, c.Next)
 	if len(unfinished) < len(c.Records) {
-		d.source.Release(read - footprint(unfinished))
+		d.source.Release(bytes - footprint(unfinished))
 	}
 	return batch{d, unfinished}
 }

@@ -45,6 +45,8 @@ type subscription struct {
 	// topicWatch notices recreated topics.
 	topicWatch *topicwatch.Watch
 	reader     *reader.Reader
+	// newCursors gets a value when a partition may have some.
+	newCursors chan struct{}
 	owner      *owner
 	events     rebalanceEvents
 	// instance tells this subscription from every other in its group.
@@ -78,6 +80,7 @@ func newSubscription(s *Sidecar, cfg *config.Subscription) (*subscription, error
 			Transport: toApp, Diverter: diverter, Tracer: s.opts.Tracer, Log: log,
 		}),
 	}
+	sub.newCursors = make(chan struct{}, 1)
 	sub.reader, sub.owner = reader.New(s.cluster, sub.buffer), newOwner(sub)
 	sub.instance = strings.ToLower(rand.Text()[:8])
 	sub.events.log, sub.events.held = log, map[record.TopicPartition]bool{}
@@ -107,6 +110,7 @@ func (s *subscription) run(ctx context.Context) error {
 	watching.Go(func() { s.app.run(ctx) })
 	watching.Go(func() { s.topicWatch.Run(ctx) })
 	watching.Go(func() { s.feed(ctx) })
+	watching.Go(func() { s.reread(ctx) })
 
 	topics, err := s.awaitTopics(ctx)
 	for err == nil && ctx.Err() == nil {

@@ -138,6 +138,26 @@ func (p *Partition[T]) Waiting() iter.Seq[T] {
 	}
 }
 
+// Beyond returns the ends of the partition's lanes, without which their waiting records would weigh no more than
+// total. Each lane may keep an equal part.
+func (p *Partition[T]) Beyond(total int64, weigh func(T) int64) (beyond []T) {
+	var long int64
+	for _, l := range p.lanes {
+		if l.head != nil {
+			long++
+		}
+	}
+	for _, l := range p.lanes {
+		var weight int64
+		for place := l.head; place != nil; place = place.next {
+			if weight += weigh(place.record); weight > total/long {
+				beyond = append(beyond, place.record)
+			}
+		}
+	}
+	return beyond
+}
+
 // Waiting reports whether the record waits for its turn.
 func (p *Place[T]) Waiting() bool { return p.lane != nil && (p.prev != nil || p.lane.head == p) }
 

@@ -60,6 +60,8 @@ var instruments = []instrument{
 		byPartition(func(p *partition) float64 { return float64(p.Lag) })},
 	{"pushka.unfinished", "{record}", "The lag without the offsets in it that are finished.", gauge,
 		byPartition(func(p *partition) float64 { return float64(p.Unfinished) })},
+	{"pushka.cursors", "{key}", "Keys whose waiting records are left in the log, to be read again.", gauge,
+		byPartition(func(p *partition) float64 { return float64(p.Cursors) })},
 	{"pushka.retention.margin", "{offset}", "Offsets from the start of the log to the oldest unfinished record.", gauge,
 		byPartition(func(p *partition) float64 { return float64(max(p.Offset-p.First, 0)) })},
 	{"pushka.retention", "s", "How long the topic keeps records; 0 if for ever, or unknown.", gauge,

@@ -2,6 +2,7 @@ package membership
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
@@ -22,6 +23,8 @@ type Partition struct {
 	// mu comes after the dispatcher's lock.
 	mu      sync.Mutex
 	tracker *offsets.Tracker
+	// cursors is the tracker's count, to be read without the lock.
+	cursors atomic.Int64
 }
 
 func newPartition(name record.TopicPartition, from start.Position, byKafkaKey bool) *Partition {
@@ -34,18 +37,21 @@ func (p *Partition) Read(records []*record.Record, leaderEpoch int32, next int64
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	unfinished := records[:0]
+	p.tracker.Enter(leaderEpoch)
 	for _, r := range records {
-		counts, pending := p.tracker.Add(r.Offset, r.Key, leaderEpoch, r.TimestampMs)
-		if !pending {
-			continue
+		if counts, pending := p.tracker.Add(r.Offset, r.Key, leaderEpoch, r.TimestampMs); pending {
+			unfinished = append(unfinished, inherit(r, counts))
 		}
-		if counts.Failures != (record.Failures{}) {
-			r.Inherited = new(counts.Failures)
-		}
-		unfinished = append(unfinished, r)
 	}
 	p.tracker.Pass(next)
 	return unfinished
+}
+
+func inherit(r *record.Record, counts offsets.Failure) *record.Record {
+	if counts.Failures != (record.Failures{}) {
+		r.Inherited = new(counts.Failures)
+	}
+	return r
 }
 
 // Finished says that a commit may cover r.

@@ -50,6 +50,7 @@ func (t *Tracker) Exact() State { return t.describe(t.stillAwaited(), t.inherite
 // describe marks what is finished, up to Next and then as ahead says. A mark runs on across the records of
 // the waiting keys, and ends at every other unfinished one.
 func (t *Tracker) describe(waiting []WaitingKey, ahead []Range, mostMarks int) State {
+	waiting = t.withCursors(waiting)
 	s := t.inherited
 	s.Base, _ = t.Base()
 	s.Marks, s.Epoch, s.Done = nil, t.epoch, 0
@@ -61,7 +62,8 @@ func (t *Tracker) describe(waiting []WaitingKey, ahead []Range, mostMarks int) S
 	}
 	s.Waiting = slices.SortedFunc(slices.Values(waiting), func(a, b WaitingKey) int { return cmp.Compare(a.From, b.From) })
 	s.Failing = slices.SortedFunc(maps.Values(t.failing), func(a, b Failure) int { return cmp.Compare(a.Offset, b.Offset) })
-	s.Failing = append(s.Failing, t.inherited.Failing...)
+	// A record that was passed over ahead of Next is in both lists.
+	s.Failing = append(slices.DeleteFunc(s.Failing, func(f Failure) bool { return f.Offset >= t.next }), t.inherited.Failing...)
 
 	// open says that the last mark may run on: every unfinished record since it is a waiting key's.
 	open := false

@@ -24,9 +24,12 @@ type Tracker struct {
 	// in awaited, by fingerprint.
 	inherited State
 	awaited   map[uint32]int64
-	// waitingAhead counts those keys' records in the inherited marks that we have not reached.
-	waitingAhead int64
-	version      uint64
+	// cursors is by fingerprint too.
+	cursors map[uint32]*cursor
+	reread  reread
+	// unread counts the unfinished records that are not held, below Next or in the inherited marks.
+	unread  int64
+	version uint64
 }
 
 type entry struct {
@@ -44,7 +47,7 @@ type entry struct {
 func NewTracker(from State, epoch int32) *Tracker {
 	return &Tracker{
 		next: from.Base, epoch: epoch, inherited: from, awaited: byFingerprint(from.Waiting), failing: map[int64]Failure{},
-		waitingAhead: max(marked(from.Marks, from.Base)-from.FinishedAbove(), 0),
+		unread: max(marked(from.Marks, from.Base)-from.FinishedAbove(), 0),
 	}
 }
 
@@ -52,23 +55,19 @@ func NewTracker(from State, epoch int32) *Tracker {
 // it. It returns false if an earlier owner finished the record, and otherwise what earlier owners counted
 // against it.
 func (t *Tracker) Add(offset int64, key []byte, epoch int32, timestampMs int64) (Failure, bool) {
-	if epoch > t.inherited.Epoch {
-		// The log may have been truncated, so that these offsets now name other records.
-		t.inherited.Marks, t.inherited.Failing = nil, nil
-	}
+	t.Enter(epoch)
 	t.Pass(offset)
 	e := t.push()
 	e.offset, e.timestampMs, e.epoch, e.fingerprint = offset, timestampMs, epoch, fingerprint(key)
 	finished := len(t.inherited.Marks) > 0 && t.inherited.Marks[0].From <= offset
 	if finished && e.among(t.awaited) {
-		finished, t.waitingAhead = false, max(t.waitingAhead-1, 0)
+		finished, t.unread = false, max(t.unread-1, 0)
 	}
 	var counts Failure
 	if len(t.inherited.Failing) > 0 && t.inherited.Failing[0].Offset == offset {
 		counts = t.inherited.Failing[0]
 	}
 	t.Pass(offset + 1)
-	t.epoch = epoch
 	if finished {
 		// It is held for a moment like any other, because it overtakes the earlier records of its key.
 		t.Finish(offset)
@@ -78,6 +77,17 @@ func (t *Tracker) Add(offset int64, key []byte, epoch int32, timestampMs int64) 
 		t.failing[offset] = counts
 	}
 	return counts, true
+}
+
+// Enter takes the leader epoch of the records that come next, whether or not they are added.
+func (t *Tracker) Enter(epoch int32) {
+	if t.epoch = epoch; epoch > t.inherited.Epoch && len(t.inherited.Marks)+len(t.inherited.Failing) > 0 {
+		// The log may have been truncated, so that these offsets now name other records.
+		t.inherited.Marks, t.inherited.Failing = nil, nil
+		if len(t.cursors) == 0 {
+			t.unread = 0
+		}
+	}
 }
 
 // push adds a blank entry to held. A steady flow allocates nothing, and the room for a past backlog is given back.
@@ -114,6 +124,8 @@ func (t *Tracker) Truncate(offset int64) {
 	t.sweep()
 	t.held = slices.DeleteFunc(t.held, func(e entry) bool { return e.offset >= offset })
 	maps.DeleteFunc(t.failing, func(failed int64, _ Failure) bool { return failed >= offset })
+	maps.DeleteFunc(t.cursors, func(_ uint32, c *cursor) bool { return c.from >= offset })
+	t.countHeld()
 	t.next, t.inherited.Marks, t.inherited.Failing = min(t.next, offset), nil, nil
 	t.version++
 }
@@ -126,6 +138,9 @@ func (t *Tracker) Finish(offset int64) {
 	}
 	e.done = true
 	t.done++
+	if len(t.cursors) > 0 {
+		t.finishedBelowCursor(e.fingerprint)
+	}
 	t.version++
 	if len(t.failing) > 0 {
 		delete(t.failing, offset)
@@ -206,23 +221,28 @@ func (t *Tracker) Version() uint64 { return t.version }
 
 // Base is the lowest unfinished offset, with the leader epoch to commit beside it.
 func (t *Tracker) Base() (offset int64, epoch int32) {
-	if len(t.held) == 0 {
-		return t.next, t.epoch
+	e := t.oldest()
+	return e.offset, e.epoch
+}
+
+// oldest stands for the lowest unfinished record. For a cursor it has the latest epoch, since an earlier one than the
+// record's own would look like a truncation.
+func (t *Tracker) oldest() entry {
+	e := entry{offset: t.next, epoch: t.epoch}
+	if len(t.held) > 0 {
+		e = t.held[0]
 	}
-	return t.held[0].offset, t.held[0].epoch
+	if c := t.lowestCursor(); c != nil && c.from < e.offset {
+		return entry{offset: c.from, epoch: t.epoch, timestampMs: c.timestampMs}
+	}
+	return e
 }
 
 // Done counts the finished offsets above Base.
 func (t *Tracker) Done() int64 {
 	base, _ := t.Base()
-	ahead := max(marked(t.inherited.Marks, t.next)-t.waitingAhead, 0)
-	return t.next - base - int64(len(t.held)-t.done) + ahead
+	return max(t.next-base-int64(len(t.held)-t.done)+marked(t.inherited.Marks, t.next)-t.unread, 0)
 }
 
 // OldestTimestampMs is the timestamp of the lowest unfinished record; zero if there is none.
-func (t *Tracker) OldestTimestampMs() int64 {
-	if len(t.held) == 0 {
-		return 0
-	}
-	return t.held[0].timestampMs
-}
+func (t *Tracker) OldestTimestampMs() int64 { return t.oldest().timestampMs }

@@ -21,6 +21,7 @@ func measure(budget int64, parts []*Partition) usage {
 	u := usage{share: (budget - budget/poolPart) / int64(max(len(parts), 1)), pool: budget / poolPart}
 	for _, p := range parts {
 		bytes := p.Bytes()
+		p.share.Store(u.share)
 		p.borrowed = max(bytes-u.share, 0)
 		u.total += bytes
 		u.pool -= p.borrowed

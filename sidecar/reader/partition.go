@@ -32,8 +32,8 @@ type Partition struct {
 	reader *Reader
 	source Source
 
-	bytes, end   atomic.Int64
-	full, closed atomic.Bool
+	bytes, end, share atomic.Int64
+	full, closed      atomic.Bool
 
 	// Only Read uses the rest. next is the offset expected, and epoch the leader epoch of the last record.
 	next  int64
@@ -46,6 +46,8 @@ type Partition struct {
 	truncated bool
 	// fullSince is when a record last did not fit, and retryAt when to go on after a failure.
 	fullSince, retryAt time.Time
+	// stalledAt is when Stalled last returned it.
+	stalledAt time.Time
 	// borrowed is what the partition had of the pool when the budget was last measured.
 	borrowed int64
 	turn     turn
@@ -69,12 +71,21 @@ func (p *Partition) Release(bytes int64) { p.bytes.Add(-bytes) }
 // Bytes is the footprint of the records that have been read and not released.
 func (p *Partition) Bytes() int64 { return p.bytes.Load() }
 
+// Share is the partition's own part of the budget, as of the last Read.
+func (p *Partition) Share() int64 { return p.share.Load() }
+
 // Full reports whether reading waits for room in the budget.
 func (p *Partition) Full() bool { return p.full.Load() }
 
 // SetEnd tells where the log ends, which shows whether the partition needs a turn. The client learns that
 // only from fetches, and makes none while its queue is full.
 func (p *Partition) SetEnd(offset int64) { p.end.Store(offset) }
+
+// SkipTo goes on from a later offset, where the log had this leader epoch. Only the goroutine that calls Read may call it.
+func (p *Partition) SkipTo(offset int64, leaderEpoch int32) {
+	p.stop()
+	p.next, p.startAt, p.epoch = offset, offset, leaderEpoch
+}
 
 func (p *Partition) start() error {
 	epoch := p.epoch
@@ -156,15 +167,18 @@ func (p *Partition) reach(offset int64) bool {
 func (p *Partition) add(m *fetch.Message) {
 	r := p.reader
 	r.size.taken += m.Footprint()
+	c := p.chunk()
+	if len(c.Records) > 0 && c.LeaderEpoch != m.LeaderEpoch {
+		c = p.newChunk()
+	}
+	c.LeaderEpoch = m.LeaderEpoch
 	if keep := p.source.Keep; keep == nil || keep(m.Offset, m.Key()) {
-		c := p.chunk()
-		if len(c.Records) > 0 && c.LeaderEpoch != m.LeaderEpoch {
-			c = p.newChunk()
-		}
 		kept := m.Record()
 		p.bytes.Add(kept.Footprint())
 		r.records = append(r.records, kept)
-		c.Records, c.LeaderEpoch = r.records[len(r.records)-len(c.Records)-1:], m.LeaderEpoch
+		c.Records = r.records[len(r.records)-len(c.Records)-1:]
+	} else {
+		c.Passed++
 	}
 	p.epoch = m.LeaderEpoch
 	p.moveTo(m.Offset + 1)
@@ -185,6 +199,6 @@ func (p *Partition) chunk() *Chunk {
 
 func (p *Partition) newChunk() *Chunk {
 	r := p.reader
-	r.chunks = append(r.chunks, Chunk{Partition: p, Next: p.next})
+	r.chunks = append(r.chunks, Chunk{Partition: p, LeaderEpoch: p.epoch, Next: p.next})
 	return &r.chunks[len(r.chunks)-1]
 }

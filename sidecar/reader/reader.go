@@ -25,7 +25,7 @@ const (
 )
 
 // Reader reads any number of partitions through one client, which it makes when the first is opened. One
-// goroutine calls Read, Overdrawn and Close. Any may call Open, and the methods of a Partition.
+// goroutine calls Read, Overdrawn, Stalled and Close. Any may call Open, and the methods of a Partition.
 type Reader struct {
 	cluster *kafkaclient.Cluster
 	budget  int64
@@ -55,6 +55,8 @@ type Chunk struct {
 	// against the budget until they are released.
 	Records     []*record.Record
 	LeaderEpoch int32
+	// Passed counts the records that Source.Keep did not want.
+	Passed int
 	// Next is the offset below which the log has no further record.
 	Next int64
 	// Expired counts the offsets, from ExpiredFrom on, that retention removed before they were read.
@@ -236,6 +238,16 @@ func (r *Reader) steer(now time.Time) (time.Duration, error) {
 func (r *Reader) Overdrawn() bool {
 	r.takeUpChanges()
 	return measure(r.budget, r.parts).total > r.budget+r.budget/4
+}
+
+// Stalled returns the partitions that have been full for a time, and each only once in that time.
+func (r *Reader) Stalled(lasting time.Duration) (stalled []*Partition) {
+	for _, p := range r.parts {
+		if p.full.Load() && time.Since(p.fullSince) >= lasting && time.Since(p.stalledAt) >= lasting {
+			p.stalledAt, stalled = time.Now(), append(stalled, p)
+		}
+	}
+	return stalled
 }
 
 // Close releases the client.

@@ -72,6 +72,8 @@ type Partition struct {
 	BufferBytes int64         `json:"buffer_bytes"`
 	// Consumed counts the records taken since the partition was assigned.
 	Consumed uint64 `json:"consumed"`
+	// Cursors counts the keys whose waiting records are left in the log, to be read again.
+	Cursors int `json:"cursors"`
 	// Full says that fetching waits for room in the buffer; Paused, that an operator paused the partition.
 	Full   bool `json:"full"`
 	Paused bool `json:"paused"`

@@ -84,7 +84,8 @@ func TestAStuckKeyThatFillsItsPartitionLeavesOtherPartitionsFlowing(t *testing.T
 		}
 		return harness.Ack
 	})
-	sidecar := s.Start("buffer: 1MiB")
+	// With an ordering_key the stuck key gets no cursor.
+	sidecar := s.Start("buffer: 1MiB", "ordering_key: key")
 	s.Await("the partition to fill", func() bool { return anyFull(sidecar.Status()) })
 	s.Produce(flow...)
 	s.AwaitAcked(len(flow))
@@ -96,7 +97,7 @@ func TestAStuckKeyThatFillsItsPartitionLeavesOtherPartitionsFlowing(t *testing.T
 func TestNoPartitionStaysPausedAfterARebalanceWithAFullBuffer(t *testing.T) {
 	t.Parallel()
 	s := harness.New(t, harness.Options{Partitions: 4, Settings: []string{"buffer: 1MiB"}})
-	s.Produce(padded(4000, 100, 1000)...)
+	s.Produce(padded(4000, 4000, 1000)...)
 	s.App.Handle(always(harness.Busy(100 * time.Millisecond)))
 	first := s.Start()
 	s.Await("the buffer to fill", func() bool { return anyFull(first.Status()) })
