@@ -65,6 +65,8 @@ func newGroups(t *testing.T, kafka *testkafka.Cluster) []*group {
 	groups := make([]*group, len(options))
 	for i, o := range options {
 		o.Kafka, o.Partitions, o.Forget = kafka, 6, true
+		// An outage of a few seconds would use these up, if its failures counted.
+		o.Settings = append(o.Settings, "retry.attempts: 4")
 		g := &group{Scene: harness.New(t, o), mode: o.Mode}
 		g.App.Handle(unreliable)
 		g.members = []*harness.Sidecar{g.Start(), g.Start()}

@@ -66,12 +66,12 @@ var faults = []fault{
 		t.App.Stop()
 		return m.after(t, 4*time.Second, t.App.Start)
 	}},
-	{"app outage", 2, func(m *monkey, t target) bool {
-		status := []int{500, 503, 404}[t.node-1]
-		answer := harness.Status(status)
-		t.App.Handle(func(*harness.Record) harness.Answer { return answer })
-		return m.after(t, 4*time.Second, func() { t.App.Handle(unreliable) })
+	{"app outage by status", 2, func(m *monkey, t target) bool {
+		return m.outage(t, harness.Status([]int{500, 503, 404}[t.node-1]))
 	}},
+	// target.timeout stays at its default. A short one would pass on a busy machine too, and lose acks unseen.
+	{"app outage by timeouts", 1, func(m *monkey, t target) bool { return m.outage(t, harness.Hang) }},
+	{"app outage by broken connections", 1, func(m *monkey, t target) bool { return m.outage(t, harness.Crash) }},
 }
 
 func (m *monkey) strike() {
@@ -117,6 +117,12 @@ func (m *monkey) after(t target, longest time.Duration, heal func()) bool {
 		heal()
 	})
 	return true
+}
+
+// outage has the app give one answer to everything.
+func (m *monkey) outage(t target, answer harness.Answer) bool {
+	t.App.Handle(func(*harness.Record) harness.Answer { return harness.Outage(answer) })
+	return m.after(t, 4*time.Second, func() { t.App.Handle(unreliable) })
 }
 
 func (m *monkey) restartBroker(t target) bool {

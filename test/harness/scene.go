@@ -189,10 +189,18 @@ func (s *Sidecar) Thaw() {
 
 // MayLose comes before a fault that may cost the sidecar its session. If the broker then shows that it did, the
 // history excuses what was uncommitted, and the sidecar's calls until it is back in the group.
-func (s *Sidecar) MayLose() { s.scene.sessions.follow(s) }
+func (s *Sidecar) MayLose() {
+	s.scene.sessions.follow(s)
+	s.scene.sessions.look(s.t.Context())
+}
 
-// AllMayLose is MayLose for every sidecar so far.
-func (s *Scene) AllMayLose() { s.sessions.follow(s.sidecars...) }
+// AllMayLose is MayLose for every sidecar so far. It waits for the broker to list their sessions, since the end
+// of one that was never seen would go unnoticed.
+func (s *Scene) AllMayLose() {
+	s.t.Helper()
+	s.sessions.follow(s.sidecars...)
+	testkafka.Eventually(s.t, func() error { return s.sessions.tryLook(s.t.Context()) })
+}
 
 // Await waits until a condition holds. what completes "waiting for".
 func (s *Scene) Await(what string, holds func() bool) {

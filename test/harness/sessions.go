@@ -34,20 +34,22 @@ type session struct {
 
 func (w *sessionWatcher) follow(sidecars ...*Sidecar) {
 	w.mu.Lock()
+	defer w.mu.Unlock()
 	for _, sidecar := range sidecars {
 		if w.sessions[sidecar] == nil {
 			w.sessions[sidecar] = &session{}
 		}
 	}
-	w.mu.Unlock()
-	w.look(w.scene.t.Context())
 }
 
-func (w *sessionWatcher) look(ctx context.Context) {
+// look leaves all as it was if the broker does not answer.
+func (w *sessionWatcher) look(ctx context.Context) { _ = w.tryLook(ctx) }
+
+func (w *sessionWatcher) tryLook(ctx context.Context) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.sessions) == 0 {
-		return
+		return nil
 	}
 	s, exited := w.scene, map[*Sidecar]bool{}
 	for sidecar := range w.sessions {
@@ -58,11 +60,12 @@ func (w *sessionWatcher) look(ctx context.Context) {
 	now := s.History.Now()
 	members, err := s.Kafka.TryMembers(ctx, s.Group)
 	if err != nil {
-		return
+		return err
 	}
 	for sidecar, session := range w.sessions {
 		session.update(sidecar, members[clientID(sidecar.Owner)], exited[sidecar], now)
 	}
+	return nil
 }
 
 func (s *session) update(sidecar *Sidecar, listed []testkafka.Member, exited bool, now promise.Moment) {

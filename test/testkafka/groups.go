@@ -55,7 +55,11 @@ func (c *Cluster) TryMembers(ctx context.Context, group string) (map[string][]Me
 	for _, m := range classic[group].Members {
 		members[m.ClientID] = append(members[m.ClientID], Member{m.MemberID, m.InstanceID != nil})
 	}
-	return members, errors.Join(err, classic[group].Err)
+	if err = errors.Join(err, classic[group].Err); errors.Is(err, kerr.GroupIDNotFound) {
+		// Nobody has joined yet.
+		err = nil
+	}
+	return members, err
 }
 
 // Commit stores an offset for a group that has no members, as Kafka's reset tool would.
