@@ -15,6 +15,8 @@ type Policy struct {
 	Retry      config.Retry
 	MaxAge     time.Duration
 	KeepLatest bool
+	// OrderingKey says that lanes are not by Kafka key.
+	OrderingKey bool
 	// Redrive says that the records are dead letters, so that it is no sign of an outage if they fail again.
 	Redrive bool
 }
@@ -25,6 +27,7 @@ func NewPolicy(sub *config.Subscription) Policy {
 		Name:        sub.Name,
 		Mode:        sub.Target.Mode,
 		Ordering:    sub.Ordering,
+		OrderingKey: sub.OrderingKey != "",
 		Timeout:     sub.Target.Timeout,
 		MaxRequest:  int(sub.Target.MaxRequest),
 		Concurrency: sub.Concurrency,

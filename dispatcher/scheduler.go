@@ -105,6 +105,9 @@ func (s *Scheduler) Add(now time.Time, p *Partition, records []*record.Record) {
 		if p.latest != nil {
 			s.supersede(r)
 		}
+		if s.policy.OrderingKey {
+			s.lanes.Link(&p.lanes, r.Key, r.Barrier(), &r.place)
+		}
 		s.lanes.Join(&p.lanes, s.laneKey(r), &r.place, r)
 	}
 	s.app.Added(len(records)-(s.lanes.Waiting()-waiting), s.now)

@@ -23,8 +23,10 @@ type Partition[T any] struct {
 	// Name is only for reports of hot keys.
 	Name record.TopicPartition
 	// lanes is keyed by a seeded 64-bit hash. Keys that collide share a lane, which keeps both in order.
-	lanes  map[uint64]*lane[T]
-	closed bool
+	lanes map[uint64]*lane[T]
+	// lastGroups has the newest group of each Kafka key that was linked.
+	lastGroups map[uint64]*group[T]
+	closed     bool
 }
 
 // lane exists only while its key has an unfinished record.
@@ -36,6 +38,8 @@ type lane[T any] struct {
 	waiting    int32
 	// active counts the records whose turn has come and that are not finished.
 	active int32
+	// blockedBy is the group that last noted this lane as blocked.
+	blockedBy *group[T]
 }
 
 // Place is a record's place in its lane. The caller's record holds it, so that joining allocates nothing.
@@ -44,6 +48,8 @@ type Place[T any] struct {
 	// lane is nil for a record that has no order to keep.
 	lane       *lane[T]
 	prev, next *Place[T]
+	// group is nil unless the record was linked to its Kafka key.
+	group *group[T]
 }
 
 // New returns lanes in which perKey records of a key have their turn at once. onTurn hears of each record whose
@@ -79,6 +85,9 @@ func (s *Lanes[T]) Leave(place *Place[T]) {
 	place.lane = nil
 	l.active--
 	s.advance(l)
+	if place.group != nil {
+		s.leaveGroup(place)
+	}
 }
 
 // TakeEarly gives a waiting record its turn now, without a call of onTurn. It leaves any other as it is.
@@ -118,7 +127,7 @@ func (s *Lanes[T]) Close(p *Partition[T]) {
 		s.waiting -= int(l.waiting)
 		l.head, l.tail, l.waiting = nil, nil, 0
 	}
-	p.lanes, p.closed = nil, true
+	p.lanes, p.lastGroups, p.closed = nil, nil, true
 	s.hot.dropClosed()
 }
 
@@ -161,9 +170,9 @@ func (p *Partition[T]) Beyond(total int64, weigh func(T) int64) (beyond []T) {
 // Waiting reports whether the record waits for its turn.
 func (p *Place[T]) Waiting() bool { return p.lane != nil && (p.prev != nil || p.lane.head == p) }
 
-// Next returns the first record that waits in the same lane.
+// Next returns the first record that waits in the same lane, unless that also waits for another lane.
 func (p *Place[T]) Next() (record T, ok bool) {
-	if p.lane == nil || p.lane.head == nil {
+	if p.lane == nil || p.lane.head == nil || p.lane.head.blocked() {
 		return record, false
 	}
 	return p.lane.head.record, true
@@ -201,17 +210,21 @@ func (s *Lanes[T]) newLane(p *Partition[T], hash uint64) (l *lane[T]) {
 	return l
 }
 
-// advance gives waiting records their turn, as far as perKey allows, and forgets an empty lane.
+// advance gives waiting records their turn, as far as perKey and barriers allow, and forgets an empty lane.
 func (s *Lanes[T]) advance(l *lane[T]) {
 	for l.head != nil && int(l.active) < s.perKey {
 		next := l.head
+		if next.blocked() {
+			l.block()
+			break
+		}
 		s.TakeEarly(next)
 		s.onTurn(next.record)
 	}
-	if l.active == 0 {
+	if l.active == 0 && l.head == nil {
 		const mostSpare = 8192
 		delete(l.part.lanes, l.hash)
-		if l.part = nil; len(s.spare) < mostSpare {
+		if l.part, l.blockedBy = nil, nil; len(s.spare) < mostSpare {
 			s.spare = append(s.spare, l)
 		}
 	}

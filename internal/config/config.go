@@ -120,9 +120,6 @@ type Subscription struct {
 	Decode     Decode        `yaml:"decode"`
 	Rules      []Rule        `yaml:"rules"`
 
-	// TombstonesChosen says that Tombstones was written out beside an OrderingKey, and not left to the default.
-	TombstonesChosen bool
-
 	// deadLetters holds the dead-letter topics of all subscriptions.
 	deadLetters map[string]bool
 }

@@ -93,7 +93,6 @@ func (s *Subscription) derive(r *report, path string) {
 	if !r.given(path + ".retry.backoff") {
 		s.Retry.Backoff = min(s.Retry.Backoff, s.Retry.MaxBackoff)
 	}
-	s.TombstonesChosen = s.OrderingKey != "" && r.given(path+".tombstones")
 	if s.Target.Mode == ModeBatch && s.Ordering == OrderPartition {
 		s.Batch.KeyRuns = true
 	}

@@ -133,6 +133,12 @@ func (r *Record) Schemas() (key, value *Schema) {
 	return r.Plan.KeySchema, r.Plan.ValueSchema
 }
 
+// Barrier reports whether, under an ordering key, the record must keep its place among all records of its Kafka key.
+// A tombstone deletes what any of them wrote, and an undecodable record without an ordering key may belong with any.
+func (r *Record) Barrier() bool {
+	return r.Value == nil || r.Plan != nil && r.Plan.Divert.Cause == Undecodable && r.Plan.OrderingKey == nil
+}
+
 // Age is how long before now the record was stamped. A record with no timestamp has no age.
 func (r *Record) Age(now time.Time) time.Duration {
 	if r.TimestampMs <= 0 {

@@ -16,13 +16,6 @@ const warnEvery = time.Minute
 
 var skipTombstone = &record.Plan{Skip: record.Tombstone}
 
-// unorderedTombstone keeps from the app a tombstone whose key's updates are in a lane that cannot be known. Were it
-// to overtake them, a late update would silently bring back what was deleted. Its cause is not Rule, because
-// under attempts: 0 it must wait.
-var unorderedTombstone = &record.Plan{Divert: record.Diversion{Cause: record.Undecodable,
-	Reason: "ordering_key reads the value and a tombstone has none, so it could overtake its key's updates; " +
-		"order by the key or a header, or set tombstones: skip, or tombstones: deliver to accept that"}}
-
 // unknownLane takes every record on which ordering_key fails: the strictest order that is to be had.
 var unknownLane = []byte("(ordering_key failed)")
 
@@ -74,6 +67,9 @@ func (p *planner) planAll(ctx context.Context, records []*record.Record) {
 		case p.scope.ValueJSON != nil, p.value == nil && p.scope.KeyJSON != nil:
 			r.Decoded = true
 		}
+		if p.ordering != nil && plan != nil && plan.Divert.Cause != "" && plan.Divert.Cause != record.Forwarded {
+			plan = p.placeLetter(ctx, r, plan)
+		}
 		r.Plan = plan
 	}
 }
@@ -90,23 +86,40 @@ func (p *planner) plan(ctx context.Context, r *record.Record) (*record.Plan, err
 	if err := p.decode(ctx, r, true, true); err != nil {
 		return nil, err
 	}
-	var lane []byte
-	if p.ordering != nil {
-		var err error
-		if lane, err = p.ordering.Key(&p.scope); err != nil {
-			if p.divertTombstones && r.Value == nil && r.Key != nil {
-				return unorderedTombstone, nil
-			}
-			p.ordering.failed(r, p.now, err)
-			lane = unknownLane
-		}
-	}
+	lane := p.lane(r)
 	if p.scope.KeyJSON == nil && p.scope.ValueJSON == nil && lane == nil {
 		return nil, nil
 	}
 	return &record.Plan{
 		Key: p.scope.KeyJSON, Value: p.scope.ValueJSON, KeySchema: p.scope.KeySchema, ValueSchema: p.scope.ValueSchema, OrderingKey: lane,
 	}, nil
+}
+
+// lane returns the ordering key of a record that is decoded, or nil to order it by its Kafka key.
+func (p *planner) lane(r *record.Record) []byte {
+	if p.ordering == nil {
+		return nil
+	}
+	lane, err := p.ordering.Key(&p.scope)
+	// A tombstone often lacks what the expression reads, and keeps its place among its Kafka key's records in any lane.
+	if err != nil && (r.Value != nil || r.Key == nil) {
+		p.ordering.failed(r, p.now, err)
+		return unknownLane
+	}
+	return lane
+}
+
+// placeLetter returns the plan of a dead letter with its ordering key, if that can be read from the parts that decode.
+// The later records of that key then wait for it.
+func (p *planner) placeLetter(ctx context.Context, r *record.Record, plan *record.Plan) *record.Plan {
+	// A part that fails is hidden from the expression, which then fails only if it needs that part.
+	_ = p.decode(ctx, r, p.ordering.UsesKey && !p.scope.KeyFailed, false)
+	_ = p.decode(ctx, r, false, p.ordering.UsesValue && !p.scope.ValueFailed)
+	lane, err := p.ordering.Key(&p.scope)
+	if err != nil {
+		return plan
+	}
+	return &record.Plan{Divert: plan.Divert, OrderingKey: lane}
 }
 
 // match returns the plan of the first rule that holds, or nil.
@@ -134,11 +147,13 @@ func (p *planner) match(ctx context.Context, r *record.Record) (*record.Plan, er
 func (p *planner) decode(ctx context.Context, r *record.Record, key, value bool) (err error) {
 	if key && p.key != nil && r.Key != nil && p.scope.KeyJSON == nil {
 		if p.scope.KeyJSON, p.scope.KeySchema, err = p.key(ctx, r); err != nil {
+			p.scope.KeyFailed = true
 			return fmt.Errorf("key: %w", err)
 		}
 	}
 	if value && p.value != nil && r.Value != nil && p.scope.ValueJSON == nil {
 		if p.scope.ValueJSON, p.scope.ValueSchema, err = p.value(ctx, r); err != nil {
+			p.scope.ValueFailed = true
 			return fmt.Errorf("value: %w", err)
 		}
 	}

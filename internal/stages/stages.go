@@ -26,8 +26,6 @@ type Stages struct {
 	registry       *decode.Registry // nil unless a decoder needs it
 	rules          []*rule
 	ordering       *expression
-	// divertTombstones is set where ordering_key reads the value, until the user says what tombstones are to do.
-	divertTombstones bool
 }
 
 // New compiles a subscription's stages. It returns nil if the subscription uses none.
@@ -119,7 +117,6 @@ func (s *Stages) compile(sub *config.Subscription, log *slog.Logger) error {
 	}
 	s.ordering = &expression{Expr: key, log: log.With("ordering_key", sub.OrderingKey),
 		warning: "ordering_key failed on a record, which is ordered only with its partition's other such records"}
-	s.divertTombstones = key.UsesValue && !sub.TombstonesChosen
 	return nil
 }
 

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -140,35 +138,48 @@ func TestRecordsOnWhichTheOrderingKeyFailsShareALane(t *testing.T) {
 	}
 }
 
-func TestTombstoneThatCouldOvertakeItsKeyIsNotDeliveredByDefault(t *testing.T) {
-	for _, c := range []struct {
-		orderingKey, setting string
-		key                  []byte
-		want                 record.Plan
-	}{
-		{`value.account`, "", []byte("k"), record.Plan{Divert: record.Diversion{Cause: record.Undecodable}}},
-		{`value.account`, "tombstones: skip", []byte("k"), record.Plan{Skip: record.Tombstone}},
-		{`value.account`, "tombstones: deliver", []byte("k"), record.Plan{OrderingKey: []byte("(ordering_key failed)")}},
-		{`value.account`, "", nil, record.Plan{OrderingKey: []byte("(ordering_key failed)")}},
-		{`value == null ? key : value.account`, "", []byte("k"), record.Plan{OrderingKey: []byte("k")}},
-		{`headers.account`, "", []byte("k"), record.Plan{OrderingKey: []byte("(ordering_key failed)")}},
+func TestATombstoneOnWhichTheOrderingKeyFailsGoesByItsKafkaKey(t *testing.T) {
+	for expr, want := range map[string]string{
+		`value.account`: "deliver", `headers.account`: "deliver", `value == null ? key : value.account`: "deliver key= value= lane=k",
 	} {
-		text := fmt.Sprintf(`kafka: {brokers: "localhost:9092"}
-subscriptions:
-  - {topics: a, group: g, target: {url: "http://app"}, decode: {value: json}, ordering_key: %q, %s}`, c.orderingKey, c.setting)
-		file := filepath.Join(t.TempDir(), "pushka.yaml")
-		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
+		s, log := build(t, config.Subscription{Decode: jsonValues, OrderingKey: expr})
+		if expect(t, s, &record.Record{Key: []byte("k")}, want); log.Len() > 0 {
+			t.Errorf("%s: the log is:\n%s", expr, log)
 		}
-		cfg, err := config.Source{File: file}.Load()
-		if err != nil {
-			t.Fatal(err)
-		}
-		s, _ := build(t, cfg.Subscriptions[0])
-		r := &record.Record{Key: c.key}
+	}
+	s, _ := build(t, config.Subscription{Decode: jsonValues, OrderingKey: `value.account`})
+	expect(t, s, &record.Record{}, "deliver key= value= lane=(ordering_key failed)")
+}
+
+func TestADeadLetterKeepsItsOrderingKeyIfThatCanBeRead(t *testing.T) {
+	const good, bad, fallback = `{"id":"j"}`, `{"id":`, `"kind" in headers ? headers.kind : value.id`
+	for _, c := range []struct {
+		expr, key, value, kind string
+		cause                  record.Cause
+		lane                   string
+	}{
+		{`headers.kind`, good, bad, "h", record.Undecodable, "h"},
+		{`headers.kind`, bad, good, "h", record.Undecodable, "h"},
+		{`key.id`, good, bad, "", record.Undecodable, "j"},
+		{`value.id`, bad, good, "", record.Undecodable, "j"},
+		{fallback, good, bad, "h", record.Undecodable, "h"},
+		{fallback, good, bad, "", record.Undecodable, ""},
+		{`string(value)`, good, bad, "", record.Undecodable, ""},
+		{`value.?id.orValue("none")`, good, bad, "", record.Undecodable, ""},
+		{`string(key)`, bad, good, "", record.Undecodable, ""},
+		{`value.id`, good, good, "banned", record.Rule, "j"},
+		{`value.id`, good, bad, "banned", record.Rule, ""},
+	} {
+		s, _ := build(t, config.Subscription{
+			Decode: config.Decode{Key: config.DecodeJSON, Value: config.DecodeJSON}, OrderingKey: c.expr,
+			Rules: []config.Rule{{When: `headers.?kind.orValue("") == "banned"`, Then: config.ThenDeadLetter}},
+		})
+		r := newRecord(c.value, c.kind)
+		r.Key = []byte(c.key)
 		apply(t, s, r)
-		if got := r.Plan; got.Divert.Cause != c.want.Divert.Cause || got.Skip != c.want.Skip || !bytes.Equal(got.OrderingKey, c.want.OrderingKey) {
-			t.Errorf("%s with %q and the key %q: got %+v", c.orderingKey, c.setting, c.key, got)
+		barrier := c.cause == record.Undecodable && c.lane == ""
+		if r.Plan.Divert.Cause != c.cause || string(r.Plan.OrderingKey) != c.lane || r.Barrier() != barrier {
+			t.Errorf("%+v: got %+v", c, r.Plan)
 		}
 	}
 }

@@ -43,7 +43,8 @@ func (s *Scope) resolveSchema(name string) (any, bool) {
 	var schema record.Schema
 	variable, field, _ := strings.Cut(name, ".")
 	switch {
-	case variable != varKeySchema && variable != varValueSchema:
+	case variable != varKeySchema && variable != varValueSchema,
+		variable == varKeySchema && s.KeyFailed, variable == varValueSchema && s.ValueFailed:
 		return nil, false
 	case variable == varKeySchema && s.KeySchema != nil:
 		schema = *s.KeySchema

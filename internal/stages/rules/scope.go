@@ -32,6 +32,8 @@ type Scope struct {
 	KeyJSON, ValueJSON []byte
 	// KeySchema and ValueSchema are what those were decoded with, or nil.
 	KeySchema, ValueSchema *record.Schema
+	// KeyFailed and ValueFailed say that the part did not decode, so that reading it or its schema is an error.
+	KeyFailed, ValueFailed bool
 
 	record     *record.Record
 	now        time.Time
@@ -54,12 +56,12 @@ func (s *Scope) ResolveName(name string) (any, bool) {
 		if s.value == nil {
 			s.value = part(r.Value, s.ValueJSON)
 		}
-		return s.value, true
+		return s.value, !s.ValueFailed
 	case varKey:
 		if s.key == nil {
 			s.key = part(r.Key, s.KeyJSON)
 		}
-		return s.key, true
+		return s.key, !s.KeyFailed
 	case varTopic:
 		return types.String(r.Topic), true
 	case varPartition:
