@@ -15,7 +15,7 @@ type Position struct {
 
 // At is the position of a partition about which nothing more is known.
 func At(offset int64) Position {
-	return Position{State: offsets.State{Base: offset, Epoch: -1}, LeaderEpoch: -1}
+	return Position{Base: offset, Epoch: -1, LeaderEpoch: -1}
 }
 
 // MovedTo is p at another offset or in another log, where its marks and counts mean nothing.

@@ -49,7 +49,7 @@ func TestACommitIsReadByWhereItWasMade(t *testing.T) {
 }
 
 func committed(paused bool) kafkaclient.Commit {
-	return start.Position{State: offsets.State{Base: 4, Request: 7, Paused: paused}}.Commit(offsets.DefaultLimit)
+	return start.Position{Base: 4, Request: 7, Paused: paused}.Commit(offsets.DefaultLimit)
 }
 
 func TestWhatAppearsAmongPausedPartitionsIsPaused(t *testing.T) {

@@ -118,12 +118,14 @@ func TestACommitThatOutlivedItsTopicStartsOverAsCheckAndLagSay(t *testing.T) {
 func TestATopicRecreatedAtOnceIsReadFromItsBeginningOnce(t *testing.T) {
 	inCases(t, protocols, func(t *testing.T, protocol string) {
 		s := harness.New(t, harness.Options{Partitions: 2, Settings: []string{protocol}})
-		s.Start()
+		sidecar := s.Start()
 		s.Produce(harness.Keyed(100, 10)...)
 		s.AwaitAcked(100)
+		// However slow the machine, the sidecar's next fetch finds a new topic that is longer than the old one.
+		sidecar.Freeze()
 		recreate(s, 2)
-		// The new topic is at once longer than the old one, and goes on growing.
 		s.Produce(fresh(400, 2)...)
+		sidecar.Thaw()
 		for range 20 {
 			s.Produce(fresh(10, 2)...)
 			time.Sleep(50 * time.Millisecond)
