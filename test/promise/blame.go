@@ -35,10 +35,10 @@ const trickleWindow = 3 * time.Minute
 
 // checkNoFlood requires a reason for each dead letter.
 //
-// A failure counts if it is the record's first, if the app has acked a call sent since that first one, or if no other lane
-// failed since the record's previous failure. A letter needs Rules.Attempts failures that count, or a reject that
-// repeats. An outage may cause the last of them only if the lane had the app to itself, or if the record caused all the
-// others.
+// A failure counts if it is the record's first, if the app has acked a call sent since the last one that counted, or if no
+// other lane failed since the record's previous failure. One that the record caused also counts if the app has acked a
+// call sent since its first. A letter needs Rules.Attempts failures that count, or a reject that repeats. An outage may
+// cause the last of them only if the lane had the app to itself, or if the record caused all the others.
 func checkNoFlood(r *replay) {
 	b := blame{replay: r, charges: map[int32]*charge{}, calls: make([]int32, len(r.records)), failures: map[Owner]*laneFailures{}}
 	for _, e := range r.events {
@@ -76,9 +76,9 @@ type blame struct {
 type charge struct {
 	// counted is the number of failures that count, and own those of them that the record caused.
 	counted, own int
-	// call is the latest that failed, with outcome, and firstCall the first.
-	call, firstCall int32
-	outcome         Outcome
+	// call is the latest that failed, with outcome, firstCall the first, and countedCall the latest that counted.
+	call, firstCall, countedCall int32
+	outcome                      Outcome
 	// failure is the number of the latest, among those of all records.
 	failure int32
 	// objection says why the failures do not justify a dead letter. Once they have, earned stays set, because the letter
@@ -130,7 +130,8 @@ func (b *blame) answer(e event) {
 		b.failures[e.owner] = &laneFailures{lane: none}
 	}
 	lane, first := b.laneOf(e.subject), c.call == 0
-	acked, othersFailed := b.ackedCall >= c.firstCall, b.failures[e.owner].besides(lane) > c.failure
+	own := e.outcome == Failed || e.outcome == Rejected
+	acked, othersFailed := b.ackedCall >= c.countedCall || own && b.ackedCall >= c.firstCall, b.failures[e.owner].besides(lane) > c.failure
 	// An ack from before the record's previous failure says nothing of this one.
 	alone := !first && !othersFailed && b.ackedCall < c.call || b.rules.Unguarded
 	b.failureCount++
@@ -140,8 +141,8 @@ func (b *blame) answer(e event) {
 		c.objection = "its last failure followed no ack"
 		return
 	}
-	c.counted, c.firstCall = c.counted+1, cmp.Or(c.firstCall, call)
-	if e.outcome == Failed || e.outcome == Rejected {
+	c.counted, c.firstCall, c.countedCall = c.counted+1, cmp.Or(c.firstCall, call), call
+	if own {
 		c.own++
 	}
 	c.objection = c.object(b.rules, alone)

@@ -160,6 +160,7 @@ func TestEachCheckerFindsItsOwnViolationsAndNoOthers(t *testing.T) {
 		{name: "lone reject that does not repeat", story: "do 3, Reject 0, dead 0", rules: thrice, broken: promise.NoFlood},
 		{name: "lone reject", story: "do 3, Reject 0 0, dead 0", rules: thrice},
 		{name: "outage at a bad record's last try", story: "Fail 0 5, do 3, Fail 0 5, do 4, Outage 0, dead 0", rules: thrice},
+		{name: "outage long after the last ack", story: "Fail 0 5, do 3, Fail 0 5, Outage 0, dead 0", rules: thrice, broken: promise.NoFlood},
 		{name: "outage at two of three tries", story: "Fail 0 5, do 3, Outage 0 5, do 4, Outage 0, dead 0", rules: thrice, broken: promise.NoFlood},
 		{name: "trickle", story: "OutageReject 5, dead 5, minutes 3, OutageReject 6, dead 6", rules: trickle},
 		{name: "flood", story: "OutageReject 5, minutes 2, OutageReject 6, found 5 6", rules: trickle, broken: promise.NoFlood},
