@@ -5,6 +5,7 @@ package chaos
 import (
 	"flag"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -30,8 +31,15 @@ const (
 	poison = 2000
 )
 
+// longestCall stays below target.timeout.
+const longestCall = 20 * time.Second
+
 func unreliable(r *harness.Record) harness.Answer {
 	switch i := r.Index(); {
+	case i < 0:
+		// A burst's record has its cost as its value.
+		cost, _ := time.ParseDuration(string(r.Value))
+		r.Sleep(min(cost, longestCall/time.Duration(r.CallSize)))
 	case i%poison == poison-1:
 		return harness.Reject("poison")
 	case i%flaky == 0 && r.Attempt == 1:
@@ -65,6 +73,7 @@ func newGroups(t *testing.T, kafka *testkafka.Cluster) []*group {
 	groups := make([]*group, len(options))
 	for i, o := range options {
 		o.Kafka, o.Partitions, o.Forget = kafka, 6, true
+		o.Settings = append(o.Settings, "buffer: 2MiB")
 		// An outage of a few seconds would use these up, if its failures counted.
 		o.Settings = append(o.Settings, "retry.attempts: 4")
 		g := &group{Scene: harness.New(t, o), mode: o.Mode}
@@ -109,6 +118,13 @@ func TestChaosLosesNothingAndMisordersNothing(t *testing.T) {
 	for _, g := range m.groups {
 		g.finish(t)
 	}
+	if m.struck["hot key"] > 2 && !slices.ContainsFunc(m.groups, (*group).hadCursors) {
+		t.Error("no hot key got a cursor, so the run says nothing of them")
+	}
+}
+
+func (g *group) hadCursors() bool {
+	return slices.ContainsFunc(g.Sidecars(), func(s *harness.Sidecar) bool { return len(s.Logs("left in the log")) > 0 })
 }
 
 func (g *group) finish(t *testing.T) {

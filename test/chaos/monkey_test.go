@@ -1,12 +1,15 @@
 package chaos
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pushka-sidecar/pushka/test/harness"
 	"github.com/pushka-sidecar/pushka/test/testkafka"
@@ -23,6 +26,7 @@ type monkey struct {
 	deck    []fault
 	struck  map[string]int
 	healing sync.WaitGroup
+	bursts  int
 	// brokerAway keeps to one broker at a time, which the cluster must survive.
 	brokerAway atomic.Bool
 	leaving    []*harness.Sidecar
@@ -62,6 +66,10 @@ var faults = []fault{
 		return m.after(t, 15*time.Second, member.Thaw)
 	}},
 	{"broker restart", 1, (*monkey).restartBroker},
+	{"hot key", 2, func(m *monkey, t target) bool { return m.burst(t, 800, 1, 10*time.Millisecond) }},
+	{"long calls", 2, func(m *monkey, t target) bool {
+		return m.burst(t, 6, 6, time.Duration(t.severity*float64(longestCall)))
+	}},
 	{"app restart", 1, func(m *monkey, t target) bool {
 		t.App.Stop()
 		return m.after(t, 4*time.Second, t.App.Start)
@@ -108,6 +116,21 @@ func (m *monkey) replace(t target) bool {
 	if m.brokerAway.Load() {
 		t.members[t.member].MayLose()
 	}
+	return true
+}
+
+// burst produces records on keys of their own, each of which costs the app some time. 800 of them overflow the buffer.
+func (m *monkey) burst(t target, records, keys int, cost time.Duration) bool {
+	if m.brokerAway.Load() {
+		return false
+	}
+	m.bursts++
+	burst, padding := make([]*kgo.Record, records), []kgo.RecordHeader{{Key: "padding", Value: make([]byte, 4000)}}
+	for i := range burst {
+		key := fmt.Appendf(nil, "burst-%d-%d", m.bursts, i%keys)
+		burst[i] = &kgo.Record{Partition: testkafka.ByKey, Key: key, Value: []byte(cost.String()), Headers: padding}
+	}
+	t.Produce(burst...)
 	return true
 }
 

@@ -166,6 +166,9 @@ func (s *Scene) start(binary string, env, settings []string) *Sidecar {
 	return sidecar
 }
 
+// Sidecars returns all that the scene has started.
+func (s *Scene) Sidecars() []*Sidecar { return s.sidecars }
+
 // Kill sends SIGKILL, and waits for the process to go.
 func (s *Sidecar) Kill() {
 	s.t.Helper()
