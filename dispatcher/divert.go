@@ -9,6 +9,9 @@ import (
 
 // diversion reports whether r goes to a topic without being sent.
 func (s *Scheduler) diversion(r *entry) (record.Diversion, bool) {
+	if r.skip() != nil {
+		return operatorsDiversion(r), true
+	}
 	if r.Plan != nil && r.Plan.Divert.Cause != "" {
 		return r.Plan.Divert, true
 	}

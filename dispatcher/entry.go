@@ -24,6 +24,8 @@ type Partition struct {
 	lanes  lanes.Partition[*entry]
 	// latest has each key's newest record, under keep_latest.
 	latest map[string]*entry
+	// keySkips has the keys whose records an operator has skipped.
+	keySkips []*KeySkip
 	// active counts the records that are in flight or diverting.
 	active int
 	closed bool
@@ -70,6 +72,9 @@ type trouble struct {
 	// since is when the trouble began, and reason is its latest.
 	since  time.Duration
 	reason string
+
+	// skip is nil unless an operator has skipped the record with its key.
+	skip *KeySkip
 
 	diversion record.Diversion
 	// write is nil unless the diversion has begun.

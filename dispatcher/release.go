@@ -35,29 +35,21 @@ func (s *Scheduler) Skip(now time.Time, p *Partition, offset int64, discard bool
 	if r == nil {
 		return nil
 	}
-	reason := "skipped by an operator"
-	if t := r.troubled(); t.reason != "" {
-		reason += " after: " + t.reason
-	}
+	why := operatorsDiversion(r)
 	if r.state != diverting || discard {
 		s.withdraw(func(other *entry) bool { return other == r })
 		if discard {
 			s.skip(r, record.Operator)
 		} else {
 			s.lanes.TakeEarly(&r.place)
-			s.divert(r, record.Diversion{Cause: record.Operator, Reason: reason})
+			s.divert(r, why)
 		}
 	}
 	return func() (done, underWay bool) { return r.state == finished, r.state == diverting }
 }
 
 func (s *Scheduler) find(p *Partition, offset int64) *entry {
-	for r := range s.active() {
-		if r.part == p && r.Offset == offset {
-			return r.entry
-		}
-	}
-	for r := range p.lanes.Waiting() {
+	for r := range s.unfinished(p) {
 		if r.Offset == offset {
 			return r
 		}

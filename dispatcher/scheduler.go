@@ -98,6 +98,10 @@ func (s *Scheduler) Add(now time.Time, p *Partition, records []*record.Record) {
 			s.skip(r, r.Plan.Skip)
 			continue
 		}
+		if p.markSkipped(r) {
+			s.skip(r, record.Operator)
+			continue
+		}
 		r.size = int32(min(s.size(added), math.MaxInt32)) //nolint:gosec // Capped.
 		if r.Inherited != nil {
 			s.inherit(r)
@@ -174,7 +178,9 @@ func (s *Scheduler) admit(r *entry) {
 	switch {
 	case !diverted:
 		s.enqueue(r)
-	case s.policy.strict() && why.Cause != record.Forwarded && why.Cause != record.Rule:
+	case r.skip() != nil && r.skip().Discard:
+		// SkipKey is about to finish it.
+	case s.policy.strict() && why.Cause != record.Forwarded && why.Cause != record.Rule && why.Cause != record.Operator:
 		s.setAside(r, stuck, why)
 		s.observer.Stuck(r.Record, why)
 	case why.Cause == record.Undecodable && s.policy.Retry.OutageGuard && !s.policy.Redrive:
@@ -207,6 +213,9 @@ func (s *Scheduler) finish(r *entry) {
 	p := r.part
 	r.state = finished
 	p.ledger.Finished(r.Record)
+	if k := r.skip(); k != nil {
+		k.finished++
+	}
 	if p.latest != nil && p.latest[string(r.Key)] == r {
 		delete(p.latest, string(r.Key))
 	}

@@ -85,6 +85,9 @@ func (s *Scheduler) describe(r located) Trouble {
 		Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Key: shown(r.Key),
 		Attempts: r.attempts(), State: stateNames[r.state], For: s.now - since, Behind: r.place.Behind(),
 	}
+	if key := orderedBy(r.Record); len(key) <= mostKeyBytes {
+		t.OrderedBy = slices.Clone(key)
+	}
 	if r.inBackoff {
 		t.State = "backoff"
 	}

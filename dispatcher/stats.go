@@ -72,6 +72,8 @@ type Trouble struct {
 	For time.Duration `json:"for_ns"`
 	// Behind counts the records that wait for this one.
 	Behind int `json:"behind"`
+	// OrderedBy is the key that pushka skip takes for them all; nil if that is null or too long to show.
+	OrderedBy []byte `json:"-"`
 }
 
 // HotKey is a key that has many of the recent records.

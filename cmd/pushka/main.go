@@ -29,7 +29,7 @@ type commands struct {
 	Pause  pauseCmd  `cmd:"" help:"Stop delivery across a group, until resume."`
 	Resume resumeCmd `cmd:"" help:"Let a paused group go on."`
 	Status statusCmd `cmd:"" help:"Show what a running sidecar is doing, and why it lags."`
-	Skip   skipCmd   `cmd:"" help:"Dead-letter a stuck record now, or give it up."`
+	Skip   skipCmd   `cmd:"" help:"Dead-letter a stuck record or key now, or give it up."`
 	Drain  drainCmd  `cmd:"" help:"Make a running sidecar finish its calls and leave its groups."`
 	DLQ    dlqCmd    `cmd:"" name:"dlq" help:"List, show and redrive dead letters."`
 

@@ -23,6 +23,7 @@ type Sidecar interface {
 	Drain()
 	Drained() <-chan struct{}
 	Skip(ctx context.Context, subscription string, tp record.TopicPartition, offset int64, discard bool) error
+	SkipKey(ctx context.Context, subscription string, tp record.TopicPartition, key []byte, discard bool) (record.TopicPartition, int64, error)
 }
 
 // Skip asks that one record be dead-lettered now, or given up.
@@ -58,6 +59,7 @@ func (a *api) handler(publishHTTP, publishGRPC http.Handler) http.Handler {
 	mux.Handle("GET /{file}", http.FileServerFS(page))
 	mux.HandleFunc("GET "+statusPath, a.status)
 	mux.HandleFunc("POST "+skipPath, a.skip)
+	mux.HandleFunc("POST "+skipKeyPath, a.skipKey)
 	mux.HandleFunc("POST "+drainPath, func(w http.ResponseWriter, r *http.Request) {
 		a.sidecar.Drain()
 		awaitDrained(a.sidecar, w, r)

@@ -28,6 +28,7 @@ import (
 
 // fake is a sidecar whose drain takes until the test ends it.
 type fake struct {
+	Sidecar
 	draining, drained chan struct{}
 
 	mu    sync.Mutex

@@ -90,6 +90,13 @@ func (p *Partition) Progress() Progress {
 	return Progress{Base: base, Next: p.tracker.Next(), Done: p.tracker.Done(), OldestTimestampMs: p.tracker.OldestTimestampMs()}
 }
 
+// Unfinished is the offsets.Tracker's.
+func (p *Partition) Unfinished(key []byte, below int64) (held int, all bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.tracker.Unfinished(key, below)
+}
+
 // position returns what a commit with limit characters of metadata would say now, and the value for committed.
 func (p *Partition) position(limit int) (start.Position, uint64) {
 	p.mu.Lock()

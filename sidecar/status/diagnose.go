@@ -2,8 +2,10 @@ package status
 
 import (
 	"cmp"
+	"encoding/base64"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
@@ -139,10 +141,21 @@ func stuckFinding(s *Subscription, stuck []dispatcher.Trouble) Finding {
 	default:
 		f.Problem += ": " + reason(t.Reason)
 	}
+	if t.State != "diverting" && t.Behind > 0 && t.OrderedBy != nil {
+		f.Remedy += fmt.Sprintf(" To take all of its key's records, use skip %s in place of the record's name.", keyFlag(t.OrderedBy))
+	}
 	if len(stuck) > 1 {
 		f.Problem += fmt.Sprintf(" (It is one of at least %d.)", len(stuck))
 	}
 	return f
+}
+
+// keyFlag gives a key to pushka skip, as text if a shell passes that on unchanged.
+func keyFlag(key []byte) string {
+	if text := string(key); render.Text(text) == text && !strings.HasPrefix(text, "-") {
+		return "--key " + render.Shell(text)
+	}
+	return "--key-base64 " + base64.StdEncoding.EncodeToString(key)
 }
 
 // summarize says how a subscription stands, apart from any findings.

@@ -91,6 +91,14 @@ var stories = []struct {
 	{"a hot partition", func(s *status.Subscription, _ int) { lag(s, 10, 10, 100_000); slotsTaken(s) }, "hot_partition concurrency_limit", "orders/2"},
 	{"a rate limit", func(s *status.Subscription, _ int) { backlog(s); s.Ready, s.RateLimited = 5000, true }, "rate_limit", "1000 records"},
 	{"a record that keeps failing", func(s *status.Subscription, _ int) { troubled(s, "backoff", "no such user", time.Minute) }, "stuck_record", "pushka skip --subscription orders orders/1/17 --control 127.0.0.1:7\n"},
+	{"a stuck key", func(s *status.Subscription, _ int) {
+		troubled(s, "backoff", "500", time.Minute)
+		s.Troubled[0].OrderedBy = []byte("a b")
+	}, "stuck_record", "skip --key 'a b' "},
+	{"a stuck key that is not text", func(s *status.Subscription, _ int) {
+		troubled(s, "backoff", "500", time.Minute)
+		s.Troubled[0].OrderedBy = []byte{0, 0xff}
+	}, "stuck_record", "skip --key-base64 AP8= "},
 	{"a record that hangs", func(s *status.Subscription, _ int) { troubled(s, "in flight", "", 20*time.Second) }, "stuck_record", "not answered"},
 	{"a dead letter that is refused", func(s *status.Subscription, _ int) { troubled(s, "diverting", "500", time.Minute) }, "stuck_record", "--discard"},
 	{"a failing app and not its records", func(s *status.Subscription, _ int) {
