@@ -24,6 +24,13 @@ func (s State) fittingFailures(room int) []Failure {
 
 func (f Failure) timed() bool { return f.FirstAt != 0 || f.NextAt != 0 }
 
+func (w *bitWriter) failures(failing []Failure, next int64) {
+	w.numbers(int64(len(failing)))
+	for _, f := range failing {
+		next = w.failure(f, next)
+	}
+}
+
 // failure writes f's counts, with its offset counted from next, and returns the offset after it.
 func (w *bitWriter) failure(f Failure, next int64) int64 {
 	w.numbers(f.Offset-next, int64(f.Attempts), int64(f.Crashes))

@@ -35,6 +35,8 @@ func (s State) Encode(limit int) string {
 	w.marks(s)
 	w.section(retryTimesTag, times)
 	w.section(doneTag, s.doneSection())
+	w.section(pointerTag, s.pointerSection(limit))
+	w.section(entriesTag, s.entriesSection(limit))
 	if len(s.Waiting) == 0 {
 		return seal(version1, w.data)
 	}
@@ -43,21 +45,26 @@ func (s State) Encode(limit int) string {
 
 // marks writes the marks, and the waiting keys if there are any.
 func (w *bitWriter) marks(s State) {
-	w.numbers(int64(len(s.Marks)))
-	next := s.Base
-	for _, m := range s.Marks {
+	w.ranges(s.Marks, s.Base)
+	if len(s.Waiting) > 0 {
+		w.waitingKeys(s.Waiting, s.Base)
+	}
+}
+
+func (w *bitWriter) ranges(marks []Range, next int64) {
+	w.numbers(int64(len(marks)))
+	for _, m := range marks {
 		w.numbers(m.From-next, m.To-m.From-1)
 		next = m.To + 1
 	}
-	if len(s.Waiting) == 0 {
-		return
-	}
-	w.numbers(int64(len(s.Waiting)))
-	next = s.Base
-	for _, k := range s.Waiting {
-		w.numbers(k.From - next)
+}
+
+func (w *bitWriter) waitingKeys(keys []WaitingKey, from int64) {
+	w.numbers(int64(len(keys)))
+	for _, k := range keys {
+		w.numbers(k.From - from)
 		w.fixed(uint64(k.Fingerprint), fingerprintBits)
-		next = k.From
+		from = k.From
 	}
 }
 
@@ -69,7 +76,8 @@ func (s State) head(limit int) (w, times bitWriter, room int) {
 		paused = 1
 	}
 	w.numbers(s.Base, int64(s.Topic), s.Request, paused, int64(s.Epoch)+1)
-	room = (encoding.DecodedLen(max(0, limit-prefixLength))-crc32.Size)*8 - sectionBits(doneTag, s.doneSection().bits)
+	room = bitsIn(limit) - sectionBits(doneTag, s.doneSection().bits)
+	room -= sectionBits(pointerTag, s.pointerSection(limit).bits) + sectionBits(entriesTag, s.entriesSection(limit).bits)
 
 	failing := s.Failing
 	if len(failing) > 0 {
@@ -79,14 +87,13 @@ func (s State) head(limit int) (w, times bitWriter, room int) {
 		free := room - w.bits - 1
 		failing = s.fittingFailures(max(free/4, free-marks.bits))
 	}
-	w.numbers(int64(len(failing)))
-	next := s.Base
-	for _, f := range failing {
-		next = w.failure(f, next)
-	}
+	w.failures(failing, s.Base)
 	times = retryTimesSection(failing)
 	return w, times, room - w.bits - sectionBits(retryTimesTag, times.bits)
 }
+
+// bitsIn is how many bits limit characters hold, beside the prefix and the checksum.
+func bitsIn(limit int) int { return (encoding.DecodedLen(max(0, limit-prefixLength)) - crc32.Size) * 8 }
 
 // reach returns the offset below which the marks and waiting keys fit in room bits.
 func (s State) reach(room int) int64 {
@@ -152,13 +159,7 @@ func Decode(base int64, metadata string) (State, bool) {
 		Epoch:   int32(r.number(math.MaxInt32+1) - 1),
 	}
 	s.Failing = r.failures(s.Base)
-	next := s.Base
-	for range r.number(int64(len(data)) * 8) {
-		from := next + r.number(maxNumber-next)
-		to := from + 1 + r.number(maxNumber-from)
-		s.Marks = append(s.Marks, Range{from, to})
-		next = to + 1
-	}
+	s.Marks = r.ranges(s.Base)
 	if version == version2 {
 		s.Waiting = r.waitingKeys(s.Base)
 	}
@@ -167,6 +168,15 @@ func Decode(base int64, metadata string) (State, bool) {
 		return bare, false
 	}
 	return s, true
+}
+
+func (r *bitReader) ranges(next int64) (marks []Range) {
+	for range r.number(int64(len(r.data)) * 8) {
+		from := next + r.number(maxNumber-next)
+		to := from + 1 + r.number(maxNumber-from)
+		marks, next = append(marks, Range{from, to}), to+1
+	}
+	return marks
 }
 
 func (r *bitReader) waitingKeys(from int64) (keys []WaitingKey) {

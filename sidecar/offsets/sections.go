@@ -5,6 +5,8 @@ package offsets
 const (
 	retryTimesTag = 1
 	doneTag       = 2
+	pointerTag    = 5
+	entriesTag    = 6
 )
 
 // sectionBits is what a section with this much content takes.
@@ -43,6 +45,10 @@ func (r *bitReader) sections(s *State) {
 			r.retryTimes(s.Failing)
 		case doneTag:
 			s.Done = r.number(maxNumber)
+		case pointerTag:
+			s.Outside = r.pointer()
+		case entriesTag:
+			s.EntriesOutdated, s.Entries = r.flag(), r.entries()
 		}
 		r.failed = r.failed || r.at > end || end > len(r.data)*8
 		r.at = end

@@ -27,6 +27,12 @@ type State struct {
 	// Failing has the counts of unfinished records that have failed, ascending by offset.
 	Failing []Failure
 
+	// Entries are ascending by key. With EntriesOutdated they are a list from before the commit, or none at all.
+	Entries         []Entry
+	EntriesOutdated bool
+	// Outside names what the commit has no room for. Complete takes that in.
+	Outside Pointer
+
 	// Topic is a fingerprint of the topic's id, which tells a recreated topic from the old one;
 	// zero if unknown.
 	Topic uint32

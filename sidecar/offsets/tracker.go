@@ -24,6 +24,7 @@ type Tracker struct {
 	// in awaited, by fingerprint.
 	inherited State
 	awaited   map[uint32]int64
+	forgot    bool
 	// cursors is by fingerprint too.
 	cursors map[uint32]*cursor
 	reread  reread
@@ -83,6 +84,7 @@ func (t *Tracker) Add(offset int64, key []byte, epoch int32, timestampMs int64) 
 func (t *Tracker) Enter(epoch int32) {
 	if t.epoch = epoch; epoch > t.inherited.Epoch && len(t.inherited.Marks)+len(t.inherited.Failing) > 0 {
 		// The log may have been truncated, so that these offsets now name other records.
+		t.forgot = true
 		t.inherited.Marks, t.inherited.Failing = nil, nil
 		if len(t.cursors) == 0 {
 			t.unread = 0
