@@ -191,19 +191,12 @@ func (t *destination) create(ctx context.Context, dryRun bool) error {
 
 func (t *destination) createWith(ctx context.Context, limit int, dryRun bool) error {
 	// Partitions and replicas are the cluster's defaults.
-	request := []kafka.TopicSpecification{{Topic: t.name, NumPartitions: -1, ReplicationFactor: -1, Config: map[string]string{
+	err := t.cluster.CreateTopic(ctx, kafka.TopicSpecification{Topic: t.name, NumPartitions: -1, ReplicationFactor: -1, Config: map[string]string{
 		"cleanup.policy":    "delete",
 		"retention.ms":      "-1",
 		"retention.bytes":   "-1",
 		"max.message.bytes": strconv.Itoa(limit),
-	}}}
-	_, err := kafkaclient.Call(ctx, t.cluster, func(ctx context.Context, admin *kafka.AdminClient) (struct{}, error) {
-		results, err := admin.CreateTopics(ctx, request, kafka.SetAdminValidateOnly(dryRun))
-		if err == nil && len(results) > 0 {
-			err = asError(results[0].Error)
-		}
-		return struct{}{}, err
-	})
+	}}, dryRun)
 	if err == nil && !dryRun {
 		t.cluster.Log().Info("created the "+string(t.kind), "topic", t.name, "max_message_bytes", limit)
 	}
@@ -245,32 +238,10 @@ func parseSettings(entries map[string]kafka.ConfigEntryResult) settings {
 
 // readSettings leaves out the topics that are missing, or whose settings we may not read.
 func readSettings(ctx context.Context, c *kafkaclient.Cluster, topics []string) ([]settings, error) {
-	if len(topics) == 0 {
-		return nil, nil
-	}
-	var request []kafka.ConfigResource
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(topics))) {
-		request = append(request, kafka.ConfigResource{Type: kafka.ResourceTopic, Name: name})
-	}
-	results, err := kafkaclient.Call(ctx, c, func(ctx context.Context, admin *kafka.AdminClient) ([]kafka.ConfigResourceResult, error) {
-		return admin.DescribeConfigs(ctx, request)
-	})
-	if kafkaclient.Code(err) == kafka.ErrUnsupportedFeature {
-		return nil, nil
-	}
+	all, err := c.TopicSettings(ctx, topics)
 	var found []settings
-	for _, result := range results {
-		if asError(result.Error) == nil {
-			found = append(found, parseSettings(result.Config))
-		}
+	for _, entries := range all {
+		found = append(found, parseSettings(entries))
 	}
 	return found, err
-}
-
-// asError returns nil for the value that the binding uses to say "no error".
-func asError(e kafka.Error) error {
-	if e.Code() == kafka.ErrNoError {
-		return nil
-	}
-	return e
 }

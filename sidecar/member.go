@@ -107,7 +107,7 @@ func (s *subscription) join(ctx context.Context, first []kafkaclient.Topic) erro
 
 // longestRebalance is the most time that the member spends between two polls.
 func (s *subscription) longestRebalance() time.Duration {
-	return s.process.DrainTimeout + locateTimeout + time.Minute
+	return s.process.DrainTimeout + locateTimeout + readStatesTimeout + time.Minute
 }
 
 func (m *member) subscribe() {

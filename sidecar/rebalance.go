@@ -39,6 +39,7 @@ func (m *member) assign(gained []record.TopicPartition) {
 		m.quit(rejoin("the group's offsets could not be read: " + err.Error()))
 		return
 	}
+	m.completeStarts(starts, gained)
 	m.assigning.Lock()
 	defer m.assigning.Unlock()
 	if m.life.Err() != nil {

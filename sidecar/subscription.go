@@ -48,6 +48,7 @@ type subscription struct {
 	// newCursors gets a value when a partition may have some.
 	newCursors chan struct{}
 	owner      *owner
+	states     *states
 	events     rebalanceEvents
 	// instance tells this subscription from every other in its group.
 	instance string
@@ -82,6 +83,7 @@ func newSubscription(s *Sidecar, cfg *config.Subscription) (*subscription, error
 	}
 	sub.newCursors = make(chan struct{}, 1)
 	sub.reader, sub.owner = reader.New(s.cluster, sub.buffer), newOwner(sub)
+	sub.states = newStates(sub)
 	sub.instance = strings.ToLower(rand.Text()[:8])
 	sub.events.log, sub.events.held = log, map[record.TopicPartition]bool{}
 	if cfg.Target.OnRebalance != "" {
@@ -94,6 +96,7 @@ func newSubscription(s *Sidecar, cfg *config.Subscription) (*subscription, error
 
 func (s *subscription) close() {
 	s.owner.end()
+	s.states.writer.Close()
 	s.dispatcher.Close()
 	if err := s.transport.Close(); err != nil {
 		s.log.Debug("closing the connection to the app", "error", err)
@@ -111,6 +114,7 @@ func (s *subscription) run(ctx context.Context) error {
 	watching.Go(func() { s.topicWatch.Run(ctx) })
 	watching.Go(func() { s.feed(ctx) })
 	watching.Go(func() { s.reread(ctx) })
+	watching.Go(func() { every(ctx, sweepCheck, s.owner.sweep) })
 
 	topics, err := s.awaitTopics(ctx)
 	for err == nil && ctx.Err() == nil {

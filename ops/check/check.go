@@ -126,6 +126,7 @@ func (c *checker) subscription(ctx context.Context, sub *config.Subscription) {
 		report("start")("", err)
 		return
 	}
+	report("state")(c.state(ctx, sub, starts))
 	for _, topic := range topics {
 		report("start")(c.start(ctx, sub, topic, starts))
 	}

@@ -33,6 +33,9 @@ type sentCommit struct {
 	part    *Partition
 	version uint64
 	commit  kafkaclient.Commit
+	unused  []uint64
+	// entriesAt is the tracker's version, plus one, if the commit has the entries or points at them.
+	entriesAt uint64
 }
 
 func (c *committer) failure() error {
@@ -56,7 +59,10 @@ func (m *Machine) commit(now time.Time) {
 		}
 		position, version := a.part.position(c.limit)
 		commits[name] = position.Commit(c.limit)
-		sent[a] = &sentCommit{a.part, version, commits[name]}
+		sent[a] = &sentCommit{part: a.part, version: version, commit: commits[name], unused: a.unused}
+		if position.StoresEntries(c.limit) {
+			sent[a].entriesAt = version - a.part.recommits
+		}
 		a.ours.add(commits[name])
 	}
 	if len(sent) > 0 {
@@ -78,9 +84,11 @@ func (m *Machine) Committed(now time.Time, id int, err error) {
 	case err == nil:
 		for a, s := range sent {
 			s.part.committed = s.version
+			s.part.storedEntries(s.entriesAt)
 			clear(a.ours)
 			a.ours.add(s.commit)
 		}
+		m.discardUnused(sent)
 	case kafkaclient.CommitTooLarge(err) && c.limit > 0:
 		c.limit, c.dueAt = c.limit/2, now
 		m.log.Warn("the broker refused the commit's metadata as too large; with less, a new owner may repeat more", "characters", c.limit)

@@ -73,6 +73,7 @@ func (m *Machine) endDrains(now time.Time) {
 func (m *Machine) beginLastCommit(now time.Time, a *assignment) {
 	a.deadline = now.Add(min(max(a.deadline.Sub(now), shortestLastCommit), longestLastCommit))
 	m.commits.dueAt = now
+	m.beginLastWrite(now, a)
 }
 
 // releaseDrained gives up the partitions that need no further commit, or cannot have one.
@@ -84,7 +85,7 @@ func (m *Machine) releaseDrained(now time.Time) {
 		case a.goal == drop:
 			lost = append(lost, a)
 		// A commit in flight is waited for, since it could land after the next owner's.
-		case !a.part.changed() && m.commits.sent[a] == nil:
+		case !a.part.changed() && m.commits.sent[a] == nil && !a.awaitsWrite(now):
 			committed = append(committed, a)
 		case !now.Before(a.deadline):
 			failed = append(failed, a)
@@ -94,6 +95,7 @@ func (m *Machine) releaseDrained(now time.Time) {
 		m.uncommitted[a.part.Name] = memory{a.part.exactPosition(), a.ours}
 	}
 	m.release(slices.Concat(committed, failed, lost))
+	m.warnOfUnwritten(committed)
 	if len(failed) > 0 {
 		m.log.Warn("the last commit failed: what was acked since the one before will be repeated, unless the partitions come back",
 			"partitions", labels(partsOf(failed)), "error", m.commits.failure())

@@ -44,7 +44,7 @@ func (m *Machine) Described(now time.Time, topic kafkaclient.Topic) (gone []reco
 			to := p.From.MovedTo(0)
 			to.Topic = topic.Fingerprint()
 			m.end(a)
-			m.start(a, name, to)
+			m.start(a, name, to, &outside{})
 			m.log.Warn(RecreatedLine, "partition", name.String(), "from", p.Progress().Next, "to", 0)
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
 	"github.com/pushka-sidecar/pushka/sidecar/start"
+	"github.com/pushka-sidecar/pushka/sidecar/statetopic"
 )
 
 // Host does what a Machine decides. Its methods are called in the middle of an event, so they must neither
@@ -39,6 +40,10 @@ type Host interface {
 	Commit(id int, commits map[record.TopicPartition]kafkaclient.Commit)
 	// ReadRequests reads the operators' requests, and is answered by Requested.
 	ReadRequests(names []record.TopicPartition)
+	// WriteStates writes to the state topic, and is answered by StatesWritten.
+	WriteStates(updates map[record.TopicPartition]statetopic.Update)
+	// DiscardSeries removes series from the state topic, or tries to.
+	DiscardSeries(dead map[record.TopicPartition][]uint64)
 }
 
 // Settings are a subscription's.
@@ -64,6 +69,7 @@ type Machine struct {
 	uncommitted map[record.TopicPartition]memory
 
 	commits  committer
+	states   stateWriter
 	requests requestReader
 }
 
@@ -78,6 +84,10 @@ type assignment struct {
 	// ours has the commits that the group may hold if nobody else has made one: the last that Kafka
 	// confirmed, and those sent since.
 	ours commitSet
+	// writeBy is how long the last commit waits for the state topic. unused is the series there that the next
+	// commit leaves dead.
+	writeBy time.Time
+	unused  []uint64
 }
 
 // goal is why a partition is drained. A higher one replaces a lower.
@@ -114,9 +124,9 @@ func (m *Machine) Assigned(now time.Time, names []record.TopicPartition, starts 
 			m.missing[name] = true
 			continue
 		}
-		a := &assignment{ours: commitSet{}}
+		a, outside := &assignment{ours: commitSet{}}, outsideOf(s.Position().State)
 		if known, ok := m.uncommitted[name]; ok && s.Reason == start.Committed && known.position.Topic == s.Stored.Topic && known.ours.has(s.Commit) {
-			s.Stored, a.ours = known.position, known.ours
+			s.Stored, a.ours, outside = known.position, known.ours, outside.resumed(known.position.Outside)
 			m.log.Info("nobody else has committed the partition; going on from where we were", "partition", name.String())
 		}
 		delete(m.uncommitted, name)
@@ -124,7 +134,7 @@ func (m *Machine) Assigned(now time.Time, names []record.TopicPartition, starts 
 			a.ours.add(s.Commit)
 		}
 		m.owned[name] = a
-		m.start(a, name, s.Position())
+		m.start(a, name, s.Position(), outside)
 		if started = append(started, a.part); a.part.From.Paused {
 			paused = append(paused, a.part)
 		}
@@ -138,8 +148,9 @@ func (m *Machine) Assigned(now time.Time, names []record.TopicPartition, starts 
 	m.Tick(now)
 }
 
-func (m *Machine) start(a *assignment, name record.TopicPartition, from start.Position) {
+func (m *Machine) start(a *assignment, name record.TopicPartition, from start.Position, stored *outside) {
 	a.part, a.goal, a.drained = newPartition(name, from, m.settings.ByKafkaKey), keepRunning, false
+	a.part.outside = stored
 	m.draining = slices.DeleteFunc(m.draining, func(other *assignment) bool { return other == a })
 	m.host.Start(a.part)
 }
@@ -191,6 +202,7 @@ func (m *Machine) Tick(now time.Time) {
 	m.endDrains(now)
 	m.releaseDrained(now)
 	m.commit(now)
+	m.writeStates(now)
 	m.readRequests(now)
 }
 

@@ -17,14 +17,20 @@ type Partition struct {
 	// byKafkaKey says that no ordering_key is set. With one, a filtered record that came again under other
 	// rules could follow a later record of its lane.
 	byKafkaKey bool
-	// committed is the tracker's version, plus one, that the broker holds. Only the Machine uses it.
-	committed uint64
+	// committed is the version that the broker holds. recommits counts the reasons for a commit that the
+	// tracker does not know of. Only the Machine uses these and the next two.
+	committed, recommits uint64
+	outside              *outside
+	forgot               bool
 
 	// mu comes after the dispatcher's lock.
 	mu      sync.Mutex
 	tracker *offsets.Tracker
 	// cursors is the tracker's count, to be read without the lock.
 	cursors atomic.Int64
+	// entriesSetAt is the tracker's version, plus one, after the last SetEntries, and entriesStoredAt that of the
+	// last confirmed commit with the entries of its time.
+	entriesSetAt, entriesStoredAt uint64
 }
 
 func newPartition(name record.TopicPartition, from start.Position, byKafkaKey bool) *Partition {
@@ -99,10 +105,16 @@ func (p *Partition) Unfinished(key []byte, below int64) (held int, all bool) {
 
 // position returns what a commit with limit characters of metadata would say now, and the value for committed.
 func (p *Partition) position(limit int) (start.Position, uint64) {
+	describe := (*offsets.Tracker).State
+	if p.outside.pointer.Set() {
+		describe = (*offsets.Tracker).StateBeside
+	}
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	_, epoch := p.tracker.Base()
-	return start.Position{State: p.tracker.State(limit), LeaderEpoch: epoch}, p.tracker.Version() + 1
+	state, exact, version := describe(p.tracker, limit), p.tracker.Exact(), p.tracker.Version()+1
+	p.followTracker()
+	p.mu.Unlock()
+	return start.Position{State: p.pointOutside(state, exact, version, limit), LeaderEpoch: epoch}, version + p.recommits
 }
 
 // exactPosition leaves nothing out, however little of it a commit could hold.
@@ -110,17 +122,21 @@ func (p *Partition) exactPosition() start.Position {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	_, epoch := p.tracker.Base()
-	return start.Position{State: p.tracker.Exact(), LeaderEpoch: epoch}
+	exact := p.tracker.Exact()
+	p.followTracker()
+	exact.Outside = p.outside.pointer
+	return start.Position{State: exact, LeaderEpoch: epoch}
 }
 
 func (p *Partition) truncate(offset int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.tracker.Truncate(offset)
+	p.outside = p.outside.again(true)
 }
 
 func (p *Partition) changed() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.committed != p.tracker.Version()+1
+	return p.committed != p.tracker.Version()+1+p.recommits
 }

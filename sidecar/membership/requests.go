@@ -42,7 +42,8 @@ func (m *Machine) Requested(now time.Time, standing map[record.TopicPartition]re
 		from, request := p.exactPosition(), standing[p.Name]
 		to := from.Follow(request)
 		// The next commit records that the request was followed.
-		if m.start(a, p.Name, to); to.Request != from.Request {
+		followed := to.Request != from.Request
+		if m.start(a, p.Name, to, p.outside.again(followed && request.Seek)); followed {
 			m.log.Info("following an operator's request", "partition", p.Name.String(),
 				"seek", request.Seek, "from", from.Base, "to", to.Base, "paused", to.Paused)
 		}

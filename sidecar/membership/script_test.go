@@ -74,6 +74,7 @@ type stage struct {
 	answers []func()
 	holding bool
 	held    func(error)
+	states  stateTopic
 }
 
 func newStage(t *testing.T) *stage {
@@ -104,7 +105,7 @@ func (s *stage) play(words []string) {
 			numbers = append(numbers, n)
 		}
 	}
-	if !s.playGroup(words, numbers) && !s.playPartition(words[0], numbers) {
+	if !s.playGroup(words, numbers) && !s.playStates(words, numbers) && !s.playPartition(words[0], numbers) {
 		s.t.Fatalf("no such event: %s", words)
 	}
 	s.answer()
@@ -117,7 +118,7 @@ func (s *stage) playGroup(words []string, numbers []int64) bool {
 	}
 	switch words[0] {
 	case "assign":
-		s.machine.Assigned(s.now, names, start.Group{Commits: s.stored, Requests: s.standing}.Decide([]kafkaclient.Topic{s.topic}))
+		s.machine.Assigned(s.now, names, s.complete(start.Group{Commits: s.stored, Requests: s.standing}.Decide([]kafkaclient.Topic{s.topic})))
 	case "revoke":
 		s.machine.Revoked(s.now, names)
 	case "lose":
@@ -214,9 +215,14 @@ func (s *stage) say(format string, values ...any) {
 
 func describe(state offsets.State) string {
 	text := fmt.Sprint("at ", state.Base)
+	if len(state.Marks) > 10 {
+		text += fmt.Sprintf(", %d marks", len(state.Marks))
+		state.Marks = nil
+	}
 	for _, m := range state.Marks {
 		text += fmt.Sprintf(", %d-%d finished", m.From, m.To-1)
 	}
+	text += describeOutside(state)
 	if state.Paused {
 		text += ", paused"
 	}

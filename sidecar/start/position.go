@@ -31,7 +31,9 @@ func (p Position) Follow(request requests.Request) Position {
 		return p
 	}
 	if request.Seek {
-		p = p.MovedTo(request.Offset)
+		moved := p.MovedTo(request.Offset)
+		moved.Entries, moved.EntriesOutdated, moved.Outside = p.Entries, p.EntriesOutdated, p.Outside.Moved()
+		p = moved
 	}
 	p.Request, p.Paused = request.ID, request.Paused
 	return p

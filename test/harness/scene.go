@@ -6,12 +6,14 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
 	"github.com/pushka-sidecar/pushka/test/known"
 	"github.com/pushka-sidecar/pushka/test/promise"
@@ -54,8 +56,11 @@ type Scene struct {
 	stored   *storeWatcher
 	sessions *sessionWatcher
 	// attempts and unguarded are the most permissive retry settings of any sidecar so far.
-	attempts  int
-	unguarded bool
+	attempts    int
+	unguarded   bool
+	mayOverflow atomic.Bool
+	// cluster is nil until a commit points at the state topic.
+	cluster *kafkaclient.Cluster
 }
 
 // New makes a scene, with its app running and no sidecar yet.
@@ -149,9 +154,10 @@ func (s *Scene) StartWithEnv(env []string, settings ...string) *Sidecar {
 	return s.start(Binary(s.t), env, settings)
 }
 
-// StartBinary is Start for another build of pushka.
+// StartBinary is Start for another build of pushka, which may know of no state topic.
 func (s *Scene) StartBinary(binary string, settings ...string) *Sidecar {
 	s.t.Helper()
+	s.MayOverflow()
 	return s.start(binary, nil, settings)
 }
 
@@ -232,7 +238,7 @@ func (s *Scene) Commit(partition int32) offsets.State {
 		return offsets.State{Base: -1}
 	}
 	state, _ := offsets.Decode(commit.At, commit.Metadata)
-	return state
+	return s.complete(partition, state)
 }
 
 // DeadLetters reads the dead-letter topic, notes its letters in the history, and returns the latest for each record.

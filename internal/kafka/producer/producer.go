@@ -48,6 +48,8 @@ type Record struct {
 	Headers    []record.Header
 	// TimestampMs is zero for the present.
 	TimestampMs int64
+	// FirstPartition puts the record in partition 0, whatever its key.
+	FirstPartition bool
 }
 
 // Size is what the record takes of the queue.
@@ -160,6 +162,9 @@ func (p *Producer) start(clients *kafkaclient.Renewing[*kafka.Producer], records
 		message = kafka.Message{
 			TopicPartition: kafka.TopicPartition{Topic: &r.Topic, Partition: kafka.PartitionAny},
 			Key:            r.Key, Value: r.Value, Headers: kafkaclient.Headers(r.Headers), Opaque: s,
+		}
+		if r.FirstPartition {
+			message.TopicPartition.Partition = 0
 		}
 		if r.TimestampMs > 0 {
 			message.Timestamp = time.UnixMilli(r.TimestampMs)
