@@ -57,7 +57,12 @@ func (t *Tracker) describe(waiting []WaitingKey, ahead []Range, mostMarks int) S
 	if len(waiting) > 0 {
 		s.Done = t.Done()
 	}
-	if len(t.inherited.Marks)+len(t.inherited.Failing) > 0 {
+	s.Handovers = t.Handovers()
+	if len(ahead) < len(t.inherited.Marks) {
+		// Without the marks, the earlier records of these keys are repeated, so these must be too.
+		s.Handovers = offsetsBelow(s.Handovers, t.next)
+	}
+	if t.inheritsAhead() {
 		s.Epoch = t.inherited.Epoch
 	}
 	s.Waiting = slices.SortedFunc(slices.Values(waiting), func(a, b WaitingKey) int { return cmp.Compare(a.From, b.From) })

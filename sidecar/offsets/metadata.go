@@ -31,10 +31,14 @@ func (s State) Encode(limit int) string {
 	if room <= 0 {
 		return ""
 	}
+	if s.handoversSection(limit).bits == 0 {
+		s.Handovers = nil
+	}
 	s = s.below(s.reach(room))
 	w.marks(s)
 	w.section(retryTimesTag, times)
 	w.section(doneTag, s.doneSection())
+	w.section(handoversTag, s.handoversSection(limit))
 	w.section(pointerTag, s.pointerSection(limit))
 	w.section(entriesTag, s.entriesSection(limit))
 	if len(s.Waiting) == 0 {
@@ -76,7 +80,7 @@ func (s State) head(limit int) (w, times bitWriter, room int) {
 		paused = 1
 	}
 	w.numbers(s.Base, int64(s.Topic), s.Request, paused, int64(s.Epoch)+1)
-	room = bitsIn(limit) - sectionBits(doneTag, s.doneSection().bits)
+	room = bitsIn(limit) - sectionBits(doneTag, s.doneSection().bits) - sectionBits(handoversTag, s.handoversSection(limit).bits)
 	room -= sectionBits(pointerTag, s.pointerSection(limit).bits) + sectionBits(entriesTag, s.entriesSection(limit).bits)
 
 	failing := s.Failing
@@ -121,11 +125,11 @@ func seal(version string, data []byte) string {
 	return version + encoding.EncodeToString(binary.BigEndian.AppendUint32(data, checksum(version, data)))
 }
 
-// unseal returns false for metadata that is foreign or damaged.
+// unseal returns false for metadata whose checksum is wrong.
 func unseal(metadata string) (version string, data []byte, ok bool) {
 	version = metadata[:min(prefixLength, len(metadata))]
 	data, err := encoding.DecodeString(metadata[len(version):])
-	if version != version1 && version != version2 || err != nil || len(data) < crc32.Size {
+	if err != nil || len(data) < crc32.Size {
 		return "", nil, false
 	}
 	data, sum := data[:len(data)-crc32.Size], data[len(data)-crc32.Size:]
@@ -146,7 +150,7 @@ func checksum(version string, data []byte) uint32 {
 func Decode(base int64, metadata string) (State, bool) {
 	bare := State{Base: base, Epoch: -1}
 	version, data, ok := unseal(metadata)
-	if !ok {
+	if !ok || version != version1 && version != version2 {
 		return bare, false
 	}
 

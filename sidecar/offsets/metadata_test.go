@@ -172,6 +172,20 @@ func TestThousandsOfRecordsThatWaitTogetherKeepTheirTimes(t *testing.T) {
 	}
 }
 
+func TestCountsAndHandoversKeepOpening(t *testing.T) {
+	const stored = "pushka1:AH081IzMYgE1IAAAADWchby5wBvjv8E"
+	want := State{
+		Base: 1000, Epoch: 4, Marks: []Range{{1001, 1007}}, Done: 5,
+		Handovers: []Handover{{Slot: 1, Until: 1798900600, Offsets: []int64{1000, 1007}}},
+	}
+	if got, ok := Decode(1000, stored); !ok || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	if got := want.Encode(DefaultLimit); got != stored {
+		t.Errorf("encoded as %s", got)
+	}
+}
+
 // The fuzzer's bytes get a valid checksum, or it would never reach the parser.
 func FuzzDecode(f *testing.F) {
 	for seed := range uint64(8) {

@@ -5,6 +5,7 @@ package offsets
 const (
 	retryTimesTag = 1
 	doneTag       = 2
+	handoversTag  = 3
 	pointerTag    = 5
 	entriesTag    = 6
 )
@@ -43,6 +44,8 @@ func (r *bitReader) sections(s *State) {
 		switch tag {
 		case retryTimesTag:
 			r.retryTimes(s.Failing)
+		case handoversTag:
+			s.Handovers = r.handovers(s.Base)
 		case doneTag:
 			s.Done = r.number(maxNumber)
 		case pointerTag:

@@ -26,6 +26,8 @@ type State struct {
 	Epoch int32
 	// Failing has the counts of unfinished records that have failed, ascending by offset.
 	Failing []Failure
+	// Handovers has the unfinished records that earlier owners may still have with their apps.
+	Handovers []Handover
 
 	// Entries are ascending by key. With EntriesOutdated they are a list from before the commit, or none at all.
 	Entries         []Entry
@@ -111,6 +113,10 @@ func (s State) end() int64 {
 func (s State) below(end int64) State {
 	all := s
 	s.Marks, s.Waiting = nil, nil
+	if end < all.end() {
+		// The earlier records of their keys may be repeated, so these must be too.
+		s.Handovers = offsetsBelow(s.Handovers, end)
+	}
 	for _, m := range all.Marks {
 		if m.From < end {
 			s.Marks = append(s.Marks, Range{m.From, min(m.To, end)})

@@ -82,14 +82,21 @@ func (t *Tracker) Add(offset int64, key []byte, epoch int32, timestampMs int64) 
 
 // Enter takes the leader epoch of the records that come next, whether or not they are added.
 func (t *Tracker) Enter(epoch int32) {
-	if t.epoch = epoch; epoch > t.inherited.Epoch && len(t.inherited.Marks)+len(t.inherited.Failing) > 0 {
+	if t.epoch = epoch; epoch > t.inherited.Epoch && t.inheritsAhead() {
 		// The log may have been truncated, so that these offsets now name other records.
 		t.forgot = true
 		t.inherited.Marks, t.inherited.Failing = nil, nil
+		t.inherited.Handovers = offsetsBelow(t.inherited.Handovers, t.next)
 		if len(t.cursors) == 0 {
 			t.unread = 0
 		}
 	}
+}
+
+// inheritsAhead reports whether the last owner said anything of offsets that we have not reached.
+func (t *Tracker) inheritsAhead() bool {
+	return len(t.inherited.Marks)+len(t.inherited.Failing) > 0 ||
+		slices.ContainsFunc(t.inherited.Handovers, func(h Handover) bool { return h.Offsets[len(h.Offsets)-1] >= t.next })
 }
 
 // push adds a blank entry to held. A steady flow allocates nothing, and the room for a past backlog is given back.
@@ -129,6 +136,7 @@ func (t *Tracker) Truncate(offset int64) {
 	maps.DeleteFunc(t.cursors, func(_ uint32, c *cursor) bool { return c.from >= offset })
 	t.countHeld()
 	t.next, t.inherited.Marks, t.inherited.Failing = min(t.next, offset), nil, nil
+	t.inherited.Handovers = offsetsBelow(t.inherited.Handovers, t.next)
 	t.version++
 }
 
@@ -137,6 +145,9 @@ func (t *Tracker) Finish(offset int64) {
 	e := t.find(offset)
 	if e == nil {
 		return
+	}
+	if t.RunsElsewhere(offset) {
+		t.TakeOver([]int64{offset})
 	}
 	e.done = true
 	t.done++
