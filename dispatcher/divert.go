@@ -71,7 +71,7 @@ func (s *Scheduler) EndWrite(now time.Time, w *Write) {
 	s.finish(r)
 }
 
-// setAside keeps a record that is diverting, slowed or stuck.
+// setAside keeps a record that is diverting, slowed, stuck or elsewhere.
 func (s *Scheduler) setAside(r *entry, as state, why record.Diversion) {
 	t := r.troubled()
 	if !r.hasFailed() {

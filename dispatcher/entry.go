@@ -26,6 +26,8 @@ type Partition struct {
 	latest map[string]*entry
 	// keySkips has the keys whose records an operator has skipped.
 	keySkips []*KeySkip
+	// elsewhere has the records that wait for Settle, by offset.
+	elsewhere map[int64]*entry
 	// active counts the records that are in flight or diverting.
 	active int
 	closed bool
@@ -43,6 +45,7 @@ const (
 	diverting              // on its way to a topic
 	slowed                 // undecodable, and waiting to become a dead letter
 	stuck                  // can be neither sent nor dead-lettered
+	elsewhere              // an earlier owner may still have it with its app
 	finished
 )
 

@@ -73,7 +73,7 @@ func (s *Scheduler) fill(offer *destination.Offer) *Call {
 // mayFollow reports whether r may be sent in a run, before its own turn has come.
 func (s *Scheduler) mayFollow(r *entry) bool {
 	_, diverted := s.diversion(r)
-	return !diverted && !r.hasFailed()
+	return !diverted && !r.hasFailed() && !r.runsElsewhere()
 }
 
 // take adds r to the call, unless r has gone stale while it waited.

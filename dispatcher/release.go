@@ -15,7 +15,7 @@ func (s *Scheduler) Close(parts ...*Partition) {
 		for r := range p.lanes.Waiting() {
 			s.forget(r)
 		}
-		p.closed, p.latest = true, nil
+		p.closed, p.latest, p.elsewhere = true, nil, nil
 		s.lanes.Close(&p.lanes)
 	}
 	s.withdraw(func(r *entry) bool { return r.part.closed && r.state != inFlight && r.state != diverting })

@@ -24,7 +24,7 @@ type Scheduler struct {
 	app   *destination.App[*entry]
 	judge *blame.Judge
 	calls calls
-	// aside has the records that are diverting, slowed or stuck. topics and trickle queue the first two kinds.
+	// aside has the records that are diverting, slowed, stuck or elsewhere. topics and trickle queue the first two kinds.
 	aside   map[*entry]struct{}
 	topics  destination.Topics[*entry]
 	trickle destination.Trickle[*entry]
@@ -74,7 +74,7 @@ func (s *Scheduler) WakeAt() (time.Time, bool) {
 
 // Open begins an assignment of a partition.
 func (s *Scheduler) Open(ledger Ledger) *Partition {
-	p := &Partition{ledger: ledger}
+	p := &Partition{ledger: ledger, elsewhere: map[int64]*entry{}}
 	if s.policy.KeepLatest {
 		p.latest = map[string]*entry{}
 	}
@@ -105,6 +105,9 @@ func (s *Scheduler) Add(now time.Time, p *Partition, records []*record.Record) {
 		r.size = int32(min(s.size(added), math.MaxInt32)) //nolint:gosec // Capped.
 		if r.Inherited != nil {
 			s.inherit(r)
+		}
+		if r.RunsElsewhere {
+			p.elsewhere[r.Offset] = r
 		}
 		if p.latest != nil {
 			s.supersede(r)
@@ -176,6 +179,8 @@ func (s *Scheduler) Hungry() bool {
 func (s *Scheduler) admit(r *entry) {
 	why, diverted := s.diversion(r)
 	switch {
+	case r.runsElsewhere():
+		s.setAside(r, elsewhere, record.Diversion{Reason: "it was with the app when its partition moved here"})
 	case !diverted:
 		s.enqueue(r)
 	case r.skip() != nil && r.skip().Discard:
@@ -218,6 +223,9 @@ func (s *Scheduler) finish(r *entry) {
 	}
 	if p.latest != nil && p.latest[string(r.Key)] == r {
 		delete(p.latest, string(r.Key))
+	}
+	if r.RunsElsewhere {
+		delete(p.elsewhere, r.Offset)
 	}
 	s.lanes.Leave(&r.place)
 	const mostSpare = 8192

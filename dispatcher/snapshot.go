@@ -69,7 +69,7 @@ func (s *Scheduler) slowedBy() string {
 
 func (s *Scheduler) troubledSince(r located) (time.Duration, bool) {
 	switch {
-	case r.hasFailed(), r.state == stuck, r.state == diverting && s.now-r.trouble.since >= longCall:
+	case r.hasFailed(), r.state == stuck, r.state == elsewhere, r.state == diverting && s.now-r.trouble.since >= longCall:
 		return r.trouble.since, true
 	case r.call != nil && s.now-r.call.sent.SentAt() >= longCall:
 		return r.call.sent.SentAt(), true
@@ -77,7 +77,7 @@ func (s *Scheduler) troubledSince(r located) (time.Duration, bool) {
 	return 0, false
 }
 
-var stateNames = [...]string{queued: "ready", inFlight: "in flight", diverting: "diverting", slowed: "diverting", stuck: "stuck"}
+var stateNames = [...]string{queued: "ready", inFlight: "in flight", diverting: "diverting", slowed: "diverting", stuck: "stuck", elsewhere: "running elsewhere"}
 
 func (s *Scheduler) describe(r located) Trouble {
 	since, _ := s.troubledSince(r)

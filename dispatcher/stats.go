@@ -64,7 +64,7 @@ type Trouble struct {
 	Offset    int64  `json:"offset"`
 	Key       []byte `json:"key"`
 	Attempts  int    `json:"attempts"`
-	// State is "in flight", "ready", "backoff", "diverting" or "stuck" (never to be sent or diverted).
+	// State is "in flight", "ready", "backoff", "diverting", "running elsewhere" or "stuck" (never to be sent or diverted).
 	State string `json:"state"`
 	// Reason is the last failure's; empty if the record is on its first call.
 	Reason string `json:"reason"`

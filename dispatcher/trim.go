@@ -17,6 +17,7 @@ func (s *Scheduler) Trim(p *Partition, keep int64, giveUp func([]*record.Record)
 	gone := giveUp(records)
 	for _, r := range entries {
 		if gone[r.Offset] {
+			delete(p.elsewhere, r.Offset)
 			s.lanes.Leave(&r.place)
 			s.forget(r)
 		}

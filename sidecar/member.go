@@ -134,6 +134,7 @@ func (m *member) handOver() {
 		m.phase.Store(status.Joining)
 	} else {
 		m.phase.Store(status.Draining)
+		defer m.watchCompany()()
 	}
 	if !m.broken() {
 		m.log.Info("draining", "partitions", len(owned))
@@ -143,9 +144,13 @@ func (m *member) handOver() {
 
 // close leaves the group and releases the consumer.
 func (m *member) close() {
-	m.owner.step(func(machine *membership.Machine, _ time.Time) { machine.Left() })
-	if errors.Is(context.Cause(m.life), errAppAbsent) {
-		// Even a static member, which otherwise keeps its partitions, hands them over.
+	var lateCalls bool
+	m.owner.step(func(machine *membership.Machine, _ time.Time) {
+		machine.Left()
+		lateCalls = machine.HasLateCalls()
+	})
+	if lateCalls || errors.Is(context.Cause(m.life), errAppAbsent) {
+		// We will not be back soon. So even a static member, which otherwise keeps its partitions, hands them over.
 		if err := m.consumer.Unsubscribe(); err != nil {
 			m.log.Debug("unsubscribing", "error", err)
 		}

@@ -29,10 +29,12 @@ type owner struct {
 	noRequests atomic.Bool
 
 	// mu guards the rest. It comes before the dispatcher's lock.
-	mu         sync.Mutex
-	machine    *membership.Machine
-	timer      *time.Timer
+	mu      sync.Mutex
+	machine *membership.Machine
+	timer   *time.Timer
+	// deliveries has the partitions that are ours, and unended those that may have calls under way.
 	deliveries map[record.TopicPartition]*delivery
+	unended    map[*membership.Partition]*delivery
 	// pauses keeps a recreated topic paused.
 	pauses start.Pauses
 	// stepped is signalled after each event.
@@ -40,10 +42,14 @@ type owner struct {
 }
 
 func newOwner(s *subscription) *owner {
-	o := &owner{subscription: s, deliveries: map[record.TopicPartition]*delivery{}}
+	o := &owner{subscription: s, deliveries: map[record.TopicPartition]*delivery{}, unended: map[*membership.Partition]*delivery{}}
 	o.life, o.end = context.WithCancel(context.Background())
 	o.stepped.L = &o.mu
-	o.machine = membership.New(o, membership.Settings{DrainTimeout: s.process.DrainTimeout, ByKafkaKey: s.cfg.OrderingKey == ""}, s.log)
+	o.machine = membership.New(o, membership.Settings{
+		DrainTimeout: s.process.DrainTimeout, ByKafkaKey: s.cfg.OrderingKey == "",
+		// An app that hears of rebalances relies on having no record of a revoked partition.
+		WaitForCalls: s.cfg.Target.OnRebalance != "",
+	}, s.log)
 	o.timer = time.AfterFunc(time.Hour, func() { o.step((*membership.Machine).Tick) })
 	o.timer.Stop()
 	return o
@@ -61,11 +67,11 @@ func (o *owner) step(event func(*membership.Machine, time.Time)) {
 	o.stepped.Broadcast()
 }
 
-// awaitRelease waits until none of these partitions is ours. The machine's deadlines bound that.
-func (o *owner) awaitRelease(names []record.TopicPartition) {
+// await waits while the machine is busy with something. Its deadlines bound that.
+func (o *owner) await(busy func(*membership.Machine) bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for o.machine.Owns(names...) {
+	for busy(o.machine) {
 		o.stepped.Wait()
 	}
 }
@@ -98,20 +104,33 @@ func (o *owner) Start(p *membership.Partition) {
 	if old := o.deliveries[p.Name]; old != nil && old.From.Topic == p.From.Topic {
 		d.setEnd(old.end.Load())
 	}
-	o.deliveries[p.Name] = d
+	o.deliveries[p.Name], o.unended[p] = d, d
 }
 
 func (o *owner) Stop(parts []*membership.Partition) { o.dispatcher.Stop(o.stopReading(parts)...) }
 
 func (o *owner) Idle(p *membership.Partition) bool {
-	return o.dispatcher.Idle(o.deliveries[p.Name].lanes)
+	return o.dispatcher.Idle(o.unended[p].lanes)
 }
 
-func (o *owner) End(parts []*membership.Partition) { o.dispatcher.Abandon(o.stopReading(parts)...) }
+func (o *owner) Running(p *membership.Partition) []int64 {
+	return o.dispatcher.Running(o.unended[p].lanes)
+}
+
+func (o *owner) Settle(p *membership.Partition, ended map[int64]bool) []int64 {
+	return o.dispatcher.Settle(o.unended[p].lanes, ended)
+}
+
+func (o *owner) End(parts []*membership.Partition) {
+	o.dispatcher.Abandon(o.stopReading(parts)...)
+	for _, p := range parts {
+		delete(o.unended, p)
+	}
+}
 
 func (o *owner) stopReading(parts []*membership.Partition) []*dispatcher.Partition {
 	return each(parts, func(p *membership.Partition) *dispatcher.Partition {
-		d := o.deliveries[p.Name]
+		d := o.unended[p]
 		d.stopReading()
 		return d.lanes
 	})

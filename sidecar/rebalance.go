@@ -72,6 +72,6 @@ func (m *member) giveUp(names []record.TopicPartition, lost bool) {
 			machine.Revoked(now, names)
 		}
 	})
-	m.owner.awaitRelease(names)
+	m.owner.await(func(machine *membership.Machine) bool { return machine.Owns(names...) })
 	m.events.gone(names, lost)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/internal/sleep"
 	"github.com/pushka-sidecar/pushka/internal/stages"
+	"github.com/pushka-sidecar/pushka/sidecar/membership"
 	"github.com/pushka-sidecar/pushka/sidecar/reader"
 	"github.com/pushka-sidecar/pushka/sidecar/status"
 	"github.com/pushka-sidecar/pushka/sidecar/topicwatch"
@@ -115,6 +116,8 @@ func (s *subscription) run(ctx context.Context) error {
 	watching.Go(func() { s.feed(ctx) })
 	watching.Go(func() { s.reread(ctx) })
 	watching.Go(func() { every(ctx, sweepCheck, s.owner.sweep) })
+
+	defer s.owner.await((*membership.Machine).HasLateCalls)
 
 	topics, err := s.awaitTopics(ctx)
 	for err == nil && ctx.Err() == nil {

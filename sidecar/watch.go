@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
+	"github.com/pushka-sidecar/pushka/sidecar/membership"
 	"github.com/pushka-sidecar/pushka/sidecar/status"
 )
 
@@ -83,6 +85,28 @@ func (m *member) watchStanding(ctx context.Context) {
 		m.faults.note(joining, nil)
 		m.phase.CompareAndSwap(status.Joining, status.Running)
 		m.log.Info("this member is idle", "reason", why)
+	}
+}
+
+// watchCompany tells the owner whether the group has other members, until stop is called. A member that stops
+// alone stays for its calls, so that its last commit covers them.
+func (m *member) watchCompany() (stop func()) {
+	tell := func(alone bool) {
+		m.owner.step(func(machine *membership.Machine, now time.Time) { machine.Alone(now, alone) })
+	}
+	tell(true)
+	ctx, cancel := context.WithCancel(context.Background())
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		every(ctx, time.Second, func(ctx context.Context) {
+			if group, err := m.cluster.Group(ctx, m.cfg.Group); err == nil {
+				tell(len(group.Members) <= 1)
+			}
+		})
+	})
+	return func() {
+		cancel()
+		watching.Wait()
 	}
 }
 

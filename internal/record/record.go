@@ -32,6 +32,8 @@ type Record struct {
 	Redriven bool
 	// Inherited is nil unless an earlier owner of the partition saw the record fail.
 	Inherited *Failures
+	// RunsElsewhere says that an earlier owner may still have the record with its app.
+	RunsElsewhere bool
 }
 
 // Failures is what has been counted against a record. It is stored with the commit.

@@ -77,7 +77,7 @@ func (p *Partition) Refill(records []*record.Record, leaderEpoch int32, next int
 	defer p.mu.Unlock()
 	taken := records[:0]
 	p.tracker.Refill(readings, leaderEpoch, next, func(i int, counts offsets.Failure) {
-		taken = append(taken, inherit(records[i], counts))
+		taken = append(taken, p.inherit(records[i], counts))
 	})
 	return taken
 }

@@ -23,7 +23,7 @@ func (m *Machine) drain(now time.Time, assignments []*assignment, why goal) {
 		m.draining = append(m.draining, running...)
 	}
 	for _, a := range running {
-		a.deadline = now.Add(m.settings.DrainTimeout)
+		a.deadline, a.offerAt = now.Add(m.settings.DrainTimeout), now.Add(shortCall)
 	}
 	for _, a := range assignments {
 		if a.goal >= why {
@@ -47,6 +47,7 @@ func (m *Machine) endDrains(now time.Time) {
 		}
 		idle := m.host.Idle(a.part)
 		if !idle && now.Before(a.deadline) {
+			m.offerHandover(now, a)
 			continue
 		}
 		a.drained, ended = true, append(ended, a)
@@ -65,9 +66,13 @@ func (m *Machine) endDrains(now time.Time) {
 		m.host.End(partsOf(ended))
 	}
 	if len(timedOut) > 0 {
-		m.log.Warn("the drain timed out, and abandoned the calls and dead letters under way; they will be repeated",
-			"partitions", labels(partsOf(timedOut)), "drain_timeout", m.settings.DrainTimeout.String())
+		m.warnOfTimeout(partsOf(timedOut))
 	}
+}
+
+func (m *Machine) warnOfTimeout(parts []*Partition) {
+	m.log.Warn("the drain timed out, and abandoned the calls and dead letters under way; they will be repeated",
+		"partitions", labels(parts), "drain_timeout", m.settings.DrainTimeout.String())
 }
 
 func (m *Machine) beginLastCommit(now time.Time, a *assignment) {
@@ -115,6 +120,11 @@ func (m *Machine) release(assignments []*assignment) {
 	}
 	for _, a := range assignments {
 		delete(m.owned, a.part.Name)
+	}
+	for _, l := range m.reports.late {
+		if l.announced && slices.Contains(assignments, l.of) {
+			m.log.Info("the partition moves while its long calls go on", "partition", l.part.Name.String(), "records", len(l.handover.Offsets))
+		}
 	}
 	m.draining = slices.DeleteFunc(m.draining, func(a *assignment) bool { return m.owned[a.part.Name] != a })
 	m.host.Released(partsOf(assignments))

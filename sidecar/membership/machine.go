@@ -32,6 +32,8 @@ type Host interface {
 	Stop(parts []*Partition)
 	// Idle reports whether a stopped partition has nothing under way.
 	Idle(p *Partition) bool
+	// Running returns the offsets that a stopped partition has under way, ascending.
+	Running(p *Partition) []int64
 	// End gives up whatever is under way on these partitions.
 	End(parts []*Partition)
 	// Released says that these partitions are no longer ours to commit.
@@ -44,6 +46,13 @@ type Host interface {
 	WriteStates(updates map[record.TopicPartition]statetopic.Update)
 	// DiscardSeries removes series from the state topic, or tries to.
 	DiscardSeries(dead map[record.TopicPartition][]uint64)
+	// WriteReports stores reports on long calls, and is answered by ReportsWritten.
+	WriteReports(reports map[Slot]string)
+	// ReadReports reads other members' reports, and is answered by ReportsRead.
+	ReadReports(slots []Slot)
+	// Settle takes records that no longer run elsewhere, each with whether it is finished. It returns the
+	// offsets of those that the dispatcher has, ascending.
+	Settle(p *Partition, ended map[int64]bool) []int64
 }
 
 // Settings are a subscription's.
@@ -51,6 +60,8 @@ type Settings struct {
 	DrainTimeout time.Duration
 	// ByKafkaKey says that no ordering_key is set.
 	ByKafkaKey bool
+	// WaitForCalls keeps a partition until its calls have ended, however long they take.
+	WaitForCalls bool
 }
 
 // Machine is one subscription's side of its group. It outlasts the Kafka consumers that drive it. It is not
@@ -71,6 +82,8 @@ type Machine struct {
 	commits  committer
 	states   stateWriter
 	requests requestReader
+	reports  reportWriter
+	awaited  reportReader
 }
 
 // assignment is one stretch of owning a partition.
@@ -81,6 +94,8 @@ type assignment struct {
 	// drained says that nothing is under way. deadline is for the drain, and then for the last commit.
 	drained  bool
 	deadline time.Time
+	// offerAt is when the partition may next try to move without waiting for its calls.
+	offerAt time.Time
 	// ours has the commits that the group may hold if nobody else has made one: the last that Kafka
 	// confirmed, and those sent since.
 	ours commitSet
@@ -181,7 +196,7 @@ func (m *Machine) giveUp(now time.Time, names []record.TopicPartition, why goal)
 
 // Left says that the consumer has gone, having given up every partition. The next need not wait for its commit.
 func (m *Machine) Left() {
-	m.commits.sent = nil
+	m.commits.sent, m.reports.alone = nil, false
 	clear(m.missing)
 }
 
@@ -200,22 +215,25 @@ func (m *Machine) Owned() []record.TopicPartition {
 // Tick does what has become due. Call it at WakeAt.
 func (m *Machine) Tick(now time.Time) {
 	m.endDrains(now)
+	m.writeReports(now)
 	m.releaseDrained(now)
 	m.commit(now)
 	m.writeStates(now)
 	m.readRequests(now)
+	m.readReports(now)
 }
 
-// WakeAt returns when Tick is next due, and false while nothing is owned.
+// WakeAt returns when Tick is next due, and false while there is nothing to do.
 func (m *Machine) WakeAt(now time.Time) (time.Time, bool) {
 	if len(m.draining) > 0 {
 		return now.Add(drainCheck), true
 	}
-	if !m.commits.dueAt.After(now) {
+	at := m.commits.dueAt
+	if !at.After(now) {
 		// A commit is late in coming back.
-		return now.Add(commitEvery), len(m.owned) > 0
+		at = now.Add(commitEvery)
 	}
-	return m.commits.dueAt, len(m.owned) > 0
+	return at, len(m.owned) > 0 || m.HasLateCalls()
 }
 
 func partsOf(assignments []*assignment) []*Partition {

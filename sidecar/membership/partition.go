@@ -46,14 +46,15 @@ func (p *Partition) Read(records []*record.Record, leaderEpoch int32, next int64
 	p.tracker.Enter(leaderEpoch)
 	for _, r := range records {
 		if counts, pending := p.tracker.Add(r.Offset, r.Key, leaderEpoch, r.TimestampMs); pending {
-			unfinished = append(unfinished, inherit(r, counts))
+			unfinished = append(unfinished, p.inherit(r, counts))
 		}
 	}
 	p.tracker.Pass(next)
 	return unfinished
 }
 
-func inherit(r *record.Record, counts offsets.Failure) *record.Record {
+func (p *Partition) inherit(r *record.Record, counts offsets.Failure) *record.Record {
+	r.RunsElsewhere = p.tracker.RunsElsewhere(r.Offset)
 	if counts.Failures != (record.Failures{}) {
 		r.Inherited = new(counts.Failures)
 	}
@@ -133,6 +134,30 @@ func (p *Partition) truncate(offset int64) {
 	defer p.mu.Unlock()
 	p.tracker.Truncate(offset)
 	p.outside = p.outside.again(true)
+}
+
+func (p *Partition) finished(offset int64) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.tracker.Finished(offset)
+}
+
+func (p *Partition) handovers() []offsets.Handover {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.tracker.Handovers()
+}
+
+func (p *Partition) handOver(h offsets.Handover) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tracker.HandOver(h)
+}
+
+func (p *Partition) takeOver(settled []int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tracker.TakeOver(settled)
 }
 
 func (p *Partition) changed() bool {

@@ -3,9 +3,11 @@ package membership
 import (
 	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -70,6 +72,10 @@ type stage struct {
 	parts    map[int]*Partition
 	// calls has each partition's offsets that are with the app.
 	calls map[*Partition][]int64
+	// elsewhere has the offsets that are held back, because an earlier owner has them.
+	elsewhere map[*Partition][]int64
+	reports   map[Slot]string
+	reportErr error
 	// answers have yet to reach the machine. held is the commit that waits for the script.
 	answers []func()
 	holding bool
@@ -81,10 +87,15 @@ func newStage(t *testing.T) *stage {
 	s := &stage{
 		t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), topic: kafkaclient.Topic{Name: "t", ID: "first", Partitions: 3},
 		stored: map[record.TopicPartition]kafkaclient.Commit{}, standing: map[record.TopicPartition]requests.Request{},
-		parts: map[int]*Partition{}, calls: map[*Partition][]int64{},
+		parts: map[int]*Partition{}, calls: map[*Partition][]int64{}, elsewhere: map[*Partition][]int64{}, reports: map[Slot]string{},
 	}
-	s.machine = New(s, Settings{DrainTimeout: time.Minute, ByKafkaKey: true}, slog.New(warnings{s}))
+	s.startMachine()
 	return s
+}
+
+func (s *stage) startMachine() {
+	clear(s.calls)
+	s.machine = New(s, Settings{DrainTimeout: time.Minute, ByKafkaKey: true}, slog.New(warnings{s}))
 }
 
 var commitErrors = map[string]error{
@@ -125,6 +136,14 @@ func (s *stage) playGroup(words []string, numbers []int64) bool {
 		s.machine.Lost(s.now, names)
 	case "new-consumer":
 		s.machine.Left()
+	case "alone", "not-alone":
+		s.machine.Alone(s.now, words[0] == "alone")
+	case "refuse-reports":
+		s.reportErr = errors.New("forbidden")
+	case "allow-reports":
+		s.reportErr = nil
+	case "crash":
+		s.startMachine()
 	case "wait":
 		d, _ := time.ParseDuration(words[1])
 		s.wait(d)
@@ -157,12 +176,22 @@ func (s *stage) playPartition(event string, numbers []int64) bool {
 		}
 		var sent []int64
 		for _, r := range p.Read(records, 0, rest[0]) {
-			sent = append(sent, r.Offset)
+			if r.RunsElsewhere {
+				s.elsewhere[p] = append(s.elsewhere[p], r.Offset)
+			} else {
+				sent = append(sent, r.Offset)
+			}
 		}
 		s.say("deliver %v", sent)
 		s.calls[p] = append(s.calls[p], sent...)
 	case "ack", "fail":
 		for _, offset := range rest {
+			// The call may be an earlier owner's.
+			for other, calls := range s.calls {
+				if other.Name == name && slices.Contains(calls, offset) {
+					p = other
+				}
+			}
 			s.calls[p] = slices.DeleteFunc(s.calls[p], func(o int64) bool { return o == offset })
 			if event == "ack" {
 				p.Finished(&record.Record{Offset: offset})
@@ -223,6 +252,9 @@ func describe(state offsets.State) string {
 		text += fmt.Sprintf(", %d-%d finished", m.From, m.To-1)
 	}
 	text += describeOutside(state)
+	for _, h := range state.Handovers {
+		text += fmt.Sprintf(", %v running for slot %d", h.Offsets, h.Slot)
+	}
 	if state.Paused {
 		text += ", paused"
 	}
@@ -272,6 +304,40 @@ func (s *stage) Commit(id int, commits map[record.TopicPartition]kafkaclient.Com
 
 func (s *stage) ReadRequests([]record.TopicPartition) {
 	s.answers = append(s.answers, func() { s.machine.Requested(s.now, s.standing) })
+}
+
+func (s *stage) Running(p *Partition) []int64 { return slices.Sorted(slices.Values(s.calls[p])) }
+
+func (s *stage) WriteReports(reports map[Slot]string) {
+	if s.reportErr == nil {
+		for _, slot := range slices.SortedFunc(maps.Keys(reports), func(a, b Slot) int { return a.Number - b.Number }) {
+			report, _ := offsets.DecodeReport(reports[slot])
+			s.say("report %s in slot %d: %v running, %v finished", slot.Partition, slot.Number, report.Running, report.Finished)
+		}
+		maps.Copy(s.reports, reports)
+	}
+	s.answers = append(s.answers, func() { s.machine.ReportsWritten(s.now, s.reportErr) })
+}
+
+func (s *stage) ReadReports([]Slot) {
+	s.answers = append(s.answers, func() { s.machine.ReportsRead(s.now, s.reports, nil) })
+}
+
+func (s *stage) Settle(p *Partition, ended map[int64]bool) (settled []int64) {
+	s.elsewhere[p] = slices.DeleteFunc(s.elsewhere[p], func(offset int64) bool {
+		finished, ok := ended[offset]
+		if !ok {
+			return false
+		}
+		if settled = append(settled, offset); finished {
+			p.Finished(&record.Record{Offset: offset})
+		} else {
+			s.say("deliver [%d]", offset)
+			s.calls[p] = append(s.calls[p], offset)
+		}
+		return true
+	})
+	return settled
 }
 
 // warnings puts the start of each warning into the transcript.

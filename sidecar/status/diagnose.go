@@ -136,6 +136,9 @@ func stuckFinding(s *Subscription, stuck []dispatcher.Trouble) Finding {
 		f.Problem += ": the broker does not confirm its dead letter or forwarded copy."
 		f.Remedy = "Fix that topic, or give the record up for good with skip --discard."
 		f.Command = s.groupCommand("check")
+	case t.State == "running elsewhere":
+		f.Problem += ": the pod that had its partition before is still waiting for the app's answer."
+		f.Remedy, f.Command = "Wait: it goes on when that call ends, or after drain_timeout.", ""
 	case t.Reason == "":
 		f.Problem += ": the app has not answered."
 	default:

@@ -59,7 +59,8 @@ func TestPartitionsThatStayAreDeliveredWhileOthersDrain(t *testing.T) {
 		return harness.Ack
 	})
 	s.Produce(records[:2]...)
-	first := s.Start()
+	// With rebalance events, a partition waits for its calls however long they take.
+	first := s.Start(s.OnRebalance())
 	s.Await("a call on each partition", func() bool { return s.App.Counts().InFlight == 2 })
 	s.Start()
 	first.AwaitLog("giving up partitions")
