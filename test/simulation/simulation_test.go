@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/record"
@@ -24,13 +26,13 @@ var (
 // To repeat a failure: go test ./test/simulation -run Simulation -seed N -seeds 1.
 func TestSimulationKeepsThePromises(t *testing.T) {
 	t.Parallel()
-	var acked, dead int
+	var acked, dead, settled int
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		s := newSimulation(t, seed)
 		s.play()
-		acked, dead = acked+s.acked, dead+len(s.dead)
+		acked, dead, settled = acked+s.acked, dead+len(s.dead), settled+s.settled
 	}
-	t.Logf("%d seeds: %d acks, %d dead letters", *seeds, acked, dead)
+	t.Logf("%d seeds: %d acks, %d dead letters, %d records that ran on while their partition moved", *seeds, acked, dead, settled)
 }
 
 func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
@@ -76,6 +78,14 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 	s.writeDelay = func(record.Diversion) time.Duration {
 		return pick(s.rng, time.Millisecond, time.Millisecond, 8*time.Second)
 	}
+	s.committing, s.noReports = true, rng.IntN(4) == 0
+	s.kafkaDelay = func() time.Duration { return pick(s.rng, time.Millisecond, 5*time.Millisecond, 100*time.Millisecond) }
+	s.commitFault = func() kafka.ErrorCode {
+		if s.healed || s.rng.IntN(8) > 0 {
+			return kafka.ErrNoError
+		}
+		return pick(s.rng, kafka.ErrRebalanceInProgress, kafka.ErrRequestTimedOut)
+	}
 	s.members = []*member{s.newMember(), s.newMember()}
 	for _, log := range s.logs {
 		s.assign(log, s.anyMember())
@@ -96,6 +106,10 @@ func (s *simulation) latency(r *stored) time.Duration {
 	if f := s.faulty[r]; !s.healed && r.tries <= f.tries && f.verdict.Kind == dispatcher.Timeout {
 		return time.Hour
 	}
+	if s.rng.IntN(100) == 0 {
+		// With the longer of the timeouts, this outlasts a handover.
+		return s.policy.Timeout * 4 / 5
+	}
 	return time.Duration(s.rng.ExpFloat64() * float64(10*time.Millisecond))
 }
 
@@ -105,6 +119,9 @@ func (s *simulation) play() {
 		s.run(time.Duration(s.rng.ExpFloat64() * float64(300*time.Millisecond)))
 	}
 	s.healed, s.app.outage = true, nil
+	for _, log := range s.logs {
+		s.request(log, false)
+	}
 	for range 3 {
 		s.fetchAll()
 		s.run(20 * time.Minute)
@@ -125,7 +142,7 @@ func (s *simulation) step() {
 	case 0, 1:
 		owner.revoke(s.anyMember)
 	case 2:
-		owner.lose(s.anyMember())
+		s.endSession(owner.member, s.anyMember)
 	case 3:
 		s.crash(s.rng.IntN(len(s.members)))
 	case 4:
@@ -137,8 +154,8 @@ func (s *simulation) step() {
 		s.after(time.Duration(s.rng.IntN(4000))*time.Millisecond, func() { s.app.outage = nil })
 	case 6:
 		s.skipOne(owner)
-	case 7, 8, 9, 10:
-		owner.commit()
+	case 7:
+		s.request(owner.log, s.rng.IntN(3) == 0)
 	default:
 		for range s.rng.IntN(12) {
 			s.produceOne(int(owner.log.index))
@@ -175,10 +192,18 @@ func (s *simulation) produceOne(partition int) {
 // crash replaces a member, with no drain and no commit.
 func (s *simulation) crash(i int) {
 	dying := s.members[i]
-	dying.crashed, s.members[i] = true, s.newMember()
+	s.members[i] = s.newMember()
+	dying.crashed, dying.successor = true, s.members[i]
+	for _, a := range dying.assignments {
+		if !a.ended || dying.machine.HasLateCalls() {
+			s.history.Lost(a.id)
+		}
+	}
 	for _, log := range s.logs {
 		if log.owner.member == dying {
-			log.owner.lose(s.anyMember())
+			s.forget(log)
+			log.next = s.anyMember
+			s.moveOn(log)
 		}
 	}
 }
@@ -187,14 +212,16 @@ func (a *assignment) oldest() *stored {
 	return slices.MinFunc(slices.Collect(maps.Values(a.held)), func(a, b *stored) int { return int(a.id.Offset - b.id.Offset) })
 }
 
-// skipOne has an operator give up the oldest record of a partition, unless the app has it now.
+// skipOne has an operator give up the oldest record of a partition, unless an app has it now.
 func (s *simulation) skipOne(owner *assignment) {
 	if len(owner.held) == 0 || owner.closing {
 		return
 	}
 	oldest := owner.oldest()
-	if slices.ContainsFunc(owner.member.pending, func(p *pending) bool { return slices.Contains(p.records, oldest) }) {
-		return
+	for _, m := range s.members {
+		if slices.ContainsFunc(m.pending, func(p *pending) bool { return slices.Contains(p.records, oldest) }) {
+			return
+		}
 	}
 	discard := s.rng.IntN(2) == 0
 	if s.history.Bad(oldest.id); discard {

@@ -1,23 +1,28 @@
-// Package simulation runs the real scheduler and offset tracker under seeded faults, on a clock of its own and with no I/O.
+// Package simulation runs the real scheduler, membership and offset tracker under seeded faults, on a clock of its own and with no I/O.
 package simulation
 
 import (
 	"cmp"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"strconv"
 	"testing"
 	"time"
 
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/kafka/requests"
 	"github.com/pushka-sidecar/pushka/internal/record"
+	"github.com/pushka-sidecar/pushka/sidecar/membership"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
 	"github.com/pushka-sidecar/pushka/test/known"
 	"github.com/pushka-sidecar/pushka/test/promise"
 )
 
-// world drives real schedulers and offset trackers on a clock of its own. It plays Kafka here, and the
+// world drives real schedulers and memberships on a clock of its own. It plays Kafka here and in group_test.go, and the
 // app in app_test.go, and tells a promise.History all that happens.
 type world struct {
 	t       *testing.T
@@ -35,6 +40,13 @@ type world struct {
 	// metadataLimit is the broker's, and writeDelay how long it takes to confirm a diversion.
 	metadataLimit int
 	writeDelay    func(record.Diversion) time.Duration
+	// kafkaDelay is how long any other request takes, and commitFault what becomes of a commit.
+	kafkaDelay  func() time.Duration
+	commitFault func() kafka.ErrorCode
+	requests    map[record.TopicPartition]requests.Request
+	reports     map[membership.Slot]string
+	// committing has members commit as they go, and not only when a partition moves. noReports refuses their reports.
+	committing, noReports bool
 	// following has members read by themselves, as far as their schedulers want records.
 	following bool
 
@@ -43,6 +55,7 @@ type world struct {
 	acked, timeouts int
 	calls           [][]*stored
 	mostInFlight    int
+	settled         int
 }
 
 type event struct {
@@ -77,15 +90,26 @@ type partitionLog struct {
 	metadata string
 	// partial says that some commit has left marks out, which later owners cannot know of.
 	partial bool
-	owner   *assignment
+	// uncommitted has the owners whose acks no stored commit may have yet.
+	uncommitted []promise.Owner
+	// owner is the latest assignment. While the partition moves, next names its next member.
+	owner *assignment
+	next  func() *member
 }
 
 // member is one sidecar with its app.
 type member struct {
-	sched   *dispatcher.Scheduler
+	sched       *dispatcher.Scheduler
+	machine     *membership.Machine
+	assignments []*assignment
+	// session counts the times that it was put out of the group.
+	session int
 	pending []*pending
-	crashed bool
-	wakeAt  time.Time
+	// successor takes the place of a member that has crashed.
+	crashed   bool
+	successor *member
+	// wakeAt is for the scheduler and tickAt for the machine. activeAt is when there was last news to commit.
+	wakeAt, tickAt, activeAt time.Time
 	// The app takes no connection before downUntil. With workers, each is taken until its time.
 	downUntil time.Time
 	workers   []time.Time
@@ -94,13 +118,14 @@ type member struct {
 // assignment is one member's stretch of owning a log, and its scheduler's Ledger for it.
 type assignment struct {
 	*world
-	id      promise.Owner
-	log     *partitionLog
-	member  *member
-	lanes   *dispatcher.Partition
-	tracker *offsets.Tracker
-	held    map[*record.Record]*stored
-	closing bool
+	id     promise.Owner
+	log    *partitionLog
+	member *member
+	lanes  *dispatcher.Partition
+	part   *membership.Partition
+	held   map[*record.Record]*stored
+	// replaced says that the member has started the partition again.
+	closing, ended, replaced bool
 }
 
 func defaults(mode string) dispatcher.Policy {
@@ -119,7 +144,9 @@ func newWorld(t *testing.T, seed uint64, policy dispatcher.Policy, partitions, t
 		t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 1)), policy: policy, start: start, now: start,
 		metadataLimit: offsets.DefaultLimit, dead: map[*stored]record.Diversion{},
 		writeDelay: func(record.Diversion) time.Duration { return 2 * time.Millisecond },
-		app:        app{latency: func(*stored) time.Duration { return 5 * time.Millisecond }},
+		kafkaDelay: func() time.Duration { return 0 }, commitFault: func() kafka.ErrorCode { return kafka.ErrNoError },
+		requests: map[record.TopicPartition]requests.Request{}, reports: map[membership.Slot]string{},
+		app: app{latency: func(*stored) time.Duration { return 5 * time.Millisecond }},
 	}
 	attempts := policy.Retry.Attempts
 	if policy.Retry.MaxElapsed > 0 {
@@ -163,8 +190,10 @@ func (w *world) run(d time.Duration) {
 func (w *world) check() {
 	w.t.Helper()
 	for _, log := range w.logs {
-		log.owner.commit()
+		w.committing, log.owner.member.activeAt = true, w.now
+		w.pump(log.owner.member)
 	}
+	w.run(time.Second)
 	w.history.Settled()
 	if err := known.Filter(w.t, w.history.Check()); err != nil {
 		w.t.Fatalf("seed %d, %+v:\n%v", w.seed, w.policy, err)
@@ -205,10 +234,13 @@ func (silent) DeadLettered(*record.Record, record.Diversion)  {}
 
 func (w *world) newMember() *member {
 	size := func(r *record.Record) int { return w.find(r).size }
-	return &member{
+	m := &member{
 		sched:   dispatcher.NewScheduler(w.policy, size, silent{}, w.now, w.rng.Uint64()),
 		workers: make([]time.Time, w.app.workers),
 	}
+	settings := membership.Settings{DrainTimeout: w.policy.Timeout + 5*time.Second, ByKafkaKey: true}
+	m.machine = membership.New(host{w, m}, settings, slog.New(slog.DiscardHandler))
+	return m
 }
 
 // solo gives every partition to one new member, which fetches all that is there.
@@ -262,16 +294,6 @@ func (w *world) find(r *record.Record) *stored {
 	return log.records[log.search(r.Offset)]
 }
 
-func (w *world) assign(log *partitionLog, m *member) {
-	state, _ := offsets.Decode(log.base, log.metadata)
-	w.owners++
-	log.owner = &assignment{
-		world: w, id: w.owners, log: log, member: m,
-		tracker: offsets.NewTracker(state, 0), held: map[*record.Record]*stored{},
-	}
-	log.owner.lanes = m.sched.Open(log.owner)
-}
-
 func (a *assignment) fetch(n int) {
 	a.read(n)
 	a.pump(a.member)
@@ -279,36 +301,34 @@ func (a *assignment) fetch(n int) {
 
 // read reports whether there were any records.
 func (a *assignment) read(n int) bool {
+	rest := a.log.records[a.log.search(a.part.Progress().Next):]
+	if len(rest) == 0 || a.closing || a.part.From.Paused || a.member.crashed {
+		return false
+	}
 	var records []*record.Record
-	rest := a.log.records[a.log.search(a.tracker.Next()):]
 	for _, s := range rest[:min(n, len(rest))] {
-		counts, pending := a.tracker.Add(s.id.Offset, s.key, 0, s.timestampMs)
-		if !pending {
-			continue
-		}
-		r := &record.Record{Topic: "t", Partition: a.log.index, Offset: s.id.Offset, Key: s.key, TimestampMs: s.timestampMs, Plan: s.plan, Decoded: s.decoded}
-		if counts.Failures != (record.Failures{}) {
-			r.Inherited = new(counts.Failures)
-		}
-		a.held[r], records = s, append(records, r)
+		records = append(records, &record.Record{
+			Topic: "t", Partition: a.log.index, Offset: s.id.Offset, Key: s.key, TimestampMs: s.timestampMs, Plan: s.plan, Decoded: s.decoded,
+		})
+	}
+	records = a.part.Read(records, 0, 0)
+	for _, r := range records {
+		a.held[r] = a.find(r)
 	}
 	a.member.sched.Add(a.now, a.lanes, records)
-	return len(rest) > 0
+	return true
 }
 
 // Finished tells the history of a discard only where the settings allow one, so that any other record
 // that the scheduler finishes by itself shows up as lost.
 func (a *assignment) Finished(r *record.Record) {
 	s := a.held[r]
-	if s == nil || a.log.owner != a {
+	if s == nil || a.ended {
 		a.t.Fatalf("seed %d: %d/%d was finished twice, or after its partition was given up", a.seed, r.Partition, r.Offset)
 	}
 	delete(a.held, r)
-	if s.filtered() {
-		a.tracker.Filter(r.Offset)
-	} else {
-		a.tracker.Finish(r.Offset)
-	}
+	a.part.Finished(r)
+	a.member.activeAt = a.now
 	newer := func(other *stored) bool { return other.key != nil && slices.Equal(other.key, s.key) }
 	if s.filtered() || a.policy.MaxAge > 0 && r.Age(a.now) > a.policy.MaxAge ||
 		a.policy.KeepLatest && s.key != nil && slices.ContainsFunc(a.log.records[a.log.search(r.Offset)+1:], newer) {
@@ -317,72 +337,8 @@ func (a *assignment) Finished(r *record.Record) {
 }
 
 func (a *assignment) Failed(r *record.Record, failures record.Failures) {
-	a.tracker.Fail(offsets.Failure{Offset: r.Offset, Failures: failures})
-}
-
-func (a *assignment) commit() {
-	before, _ := offsets.Decode(a.log.base, a.log.metadata)
-	state := a.tracker.State(a.metadataLimit)
-	a.log.base, a.log.metadata = state.Base, state.Encode(a.metadataLimit)
-	read, _ := offsets.Decode(a.log.base, a.log.metadata)
-	a.log.partial = a.log.partial || a.leavesOut(before, read)
-	commit := promise.Commit{Offset: read.Base, Partial: a.log.partial, Waiting: map[uint32]int64{}}
-	for _, k := range read.Waiting {
-		commit.Waiting[k.Fingerprint] = k.From
-	}
-	for _, m := range read.Marks {
-		for offset := m.From; offset < m.To; offset++ {
-			commit.Marks = append(commit.Marks, offset)
-		}
-	}
-	a.history.Committed(promise.Partition{Topic: "t", Index: a.log.index}, commit)
-}
-
-// leavesOut reports whether a commit misses a record that is finished, by us or as the commit before says.
-func (a *assignment) leavesOut(before, now offsets.State) bool {
-	unfinished := map[*stored]bool{}
-	for _, s := range a.held {
-		unfinished[s] = true
-	}
-	return slices.ContainsFunc(a.log.records[a.log.search(now.Base):], func(s *stored) bool {
-		finished := s.id.Offset < a.tracker.Next() && !unfinished[s] || before.Covers(s.id.Offset, s.key)
-		return finished && !s.filtered() && !now.Covers(s.id.Offset, s.key)
-	})
-}
-
-// revoke drains the assignment, commits, and gives the partition to whomever next names.
-func (a *assignment) revoke(next func() *member) {
-	if a.closing {
-		return
-	}
-	a.closing = true
-	a.member.sched.Close(a.lanes)
-	deadline := a.now.Add(a.policy.Timeout + 5*time.Second)
-	var poll func()
-	poll = func() {
-		switch {
-		case a.log.owner != a:
-		case a.lanes.Idle():
-			a.commit()
-			a.assign(a.log, next())
-			a.log.owner.fetch(len(a.log.records))
-		case a.now.After(deadline):
-			a.commit()
-			a.lose(next())
-		default:
-			a.after(50*time.Millisecond, poll)
-		}
-	}
-	poll()
-	a.pump(a.member)
-}
-
-// lose takes the partition away with no drain and no commit.
-func (a *assignment) lose(next *member) {
-	a.history.Lost(a.id)
-	a.member.sched.Abandon(a.lanes)
-	a.assign(a.log, next)
-	a.pump(a.member)
+	a.part.Failed(r, failures)
+	a.member.activeAt = a.now
 }
 
 // pump does all that a member's scheduler asks for, as the Dispatcher does.
@@ -400,7 +356,8 @@ func (w *world) pump(m *member) {
 		}
 	}
 	for write := m.sched.NextWrite(); write != nil; write = m.sched.NextWrite() {
-		owner, s, why := w.logs[write.Record.Partition].owner, w.find(write.Record), write.Why
+		owner := m.assignments[slices.IndexFunc(m.assignments, func(a *assignment) bool { return a.held[write.Record] != nil })]
+		s, why := w.find(write.Record), write.Why
 		w.after(w.writeDelay(why), func() {
 			if s.over = true; why.Cause == record.Forwarded {
 				w.history.Discarded(owner.id, s.id)
@@ -412,6 +369,7 @@ func (w *world) pump(m *member) {
 			w.pump(m)
 		})
 	}
+	w.wake(m)
 	if at, ok := m.sched.WakeAt(); ok && (!m.wakeAt.After(w.now) || at.Before(m.wakeAt)) {
 		if !at.After(w.now) {
 			w.t.Fatalf("seed %d: the scheduler asks to be woken in the past", w.seed)
