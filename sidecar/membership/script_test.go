@@ -289,9 +289,7 @@ func (s *stage) Commit(id int, commits map[record.TopicPartition]kafkaclient.Com
 	answer := func(err error) {
 		// A commit that timed out has landed all the same.
 		if code := kafkaclient.Code(err); cmp.Or(code, kafka.ErrRequestTimedOut) == kafka.ErrRequestTimedOut {
-			for name, commit := range commits {
-				s.stored[name] = commit
-			}
+			maps.Copy(s.stored, commits)
 		}
 		s.machine.Committed(s.now, id, err)
 	}

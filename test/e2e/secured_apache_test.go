@@ -164,7 +164,7 @@ func (k securedApache) grantLeastACLs(t *testing.T) {
 	grant(kadm.NewACLs().Topics(s.DLQTopic), kadm.OpWrite, kadm.OpDescribeConfigs)
 	run(1, "--create --topic "+s.DLQTopic, "run")
 	grant(kadm.NewACLs().Topics(s.DLQTopic), kadm.OpCreate)
-	logs("needs Read on the group")
+	logs("grant Read on group")
 	grant(kadm.NewACLs().Groups(s.Group), kadm.OpRead)
 
 	sidecar := s.Start()

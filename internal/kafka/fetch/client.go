@@ -101,6 +101,7 @@ func (c *Client) serveEvents(log func(kafka.LogEvent)) {
 		}
 		var tag, text *C.char
 		var level C.int
+		//nolint:gocritic // It misreads cgo's checks of the arguments.
 		if C.rd_kafka_event_log(event, &tag, &text, &level) == 0 {
 			log(kafka.LogEvent{Name: name, Tag: C.GoString(tag), Message: C.GoString(text), Level: int(level), Timestamp: time.Now()})
 		}
