@@ -1,6 +1,7 @@
 package statetopic
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -114,6 +115,33 @@ func TestDiscardingLeavesOtherSeriesAndOtherGroups(t *testing.T) {
 	}
 	mustList(index, kept.Pointer.Series)
 	mustList(NewIndex(namesake), theirs.Pointer.Series)
+	w.mustHave(t, kept, entries(3, 1))
+}
+
+func TestCompactionRemovesOnlyDiscardedSeries(t *testing.T) {
+	k := testkafka.Start(t)
+	w := newWriter(t, k, k.Name("group"))
+	k.CreateTopic(Name(w.group), 1, "cleanup.policy=compact", "segment.ms=100", "min.cleanable.dirty.ratio=0", "delete.retention.ms=0")
+	old := w.mustAppend(t, offsets.Series{}, entries(1, 1))
+	kept := w.mustAppend(t, w.mustAppend(t, offsets.Series{}, entries(2, 1)), entries(3, 1))
+	index := NewIndex(w)
+	if _, err := index.List(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if err := index.Discard(t.Context(), map[record.TopicPartition][]uint64{source: {old.Pointer.Series}}); err != nil {
+		t.Fatal(err)
+	}
+	testkafka.Eventually(t, func() error {
+		// A former owner writes on, which also makes the log roll.
+		w.mustAppend(t, offsets.Series{}, entries(4, 1))
+		if k.Fake != nil {
+			k.Fake.Compact()
+		}
+		if _, err := w.read(t, old.Pointer); err == nil {
+			return errors.New("the discarded series is still there")
+		}
+		return nil
+	})
 	w.mustHave(t, kept, entries(3, 1))
 }
 

@@ -54,8 +54,11 @@ func startSecuredApache(t *testing.T) securedApache {
 
 // scene returns a scene whose sidecars use one of the listeners.
 func (k securedApache) scene(t *testing.T, port int, settings ...string) *harness.Scene {
-	settings = append([]string{"kafka.brokers: [" + k.SpareAddress(1, port) + "]", "kafka.tls.ca_file: " + k.ca.File}, settings...)
-	return harness.New(t, harness.Options{Kafka: k.Cluster, Settings: settings})
+	return harness.New(t, harness.Options{Kafka: k.Cluster, Settings: k.settings(port, settings...)})
+}
+
+func (k securedApache) settings(port int, more ...string) []string {
+	return append([]string{"kafka.brokers: [" + k.SpareAddress(1, port) + "]", "kafka.tls.ca_file: " + k.ca.File}, more...)
 }
 
 func certificateSettings(t *testing.T, c testsecure.Certificate) []string {
@@ -82,6 +85,7 @@ func TestOnASecuredApacheKafka(t *testing.T) {
 	t.Run("tokens that expire", k.outliveTokens)
 	t.Run("properties files", k.usePropertiesFiles)
 	t.Run("the least ACLs", k.grantLeastACLs)
+	t.Run("the state topic's ACLs", k.grantStateTopic)
 
 	for name, c := range map[string]struct {
 		port     int

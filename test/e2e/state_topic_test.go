@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -124,7 +125,9 @@ func TestWithThousandsOfWaitingKeysACrashRepeatsOnlyItsLastMoments(t *testing.T)
 		killed.Kill()
 		lastMoments := c.App.Acked() - settled
 
-		if _, repeats := c.finish(); repeats > lastMoments {
+		_, repeats := c.finish()
+		t.Logf("%d of %d records were repeated", repeats, len(c.records))
+		if repeats > lastMoments {
 			t.Errorf("%d records were repeated, and only %d acked after the last commit that we saw", repeats, lastMoments)
 		}
 	})
@@ -184,6 +187,40 @@ func TestALostStateTopicCausesRepeatsAndALogLine(t *testing.T) {
 	next, repeats := c.finish()
 	if next.AwaitLog("cannot read what the commit had no room for"); repeats == 0 {
 		t.Error("nothing was repeated, so the commit had room for everything")
+	}
+}
+
+// grantStateTopic begins with what a cluster has that grants each topic by its name.
+func (k securedApache) grantStateTopic(t *testing.T) {
+	options := harness.Options{Kafka: k.Cluster, Settings: k.settings(scramPort, scramSetting)}
+	c := newCrowd(t, options, 20_000, 3)
+	name := statetopic.Name(c.Group)
+	k.grant(t, kadm.NewACLs().Topics(c.Topic).Groups(c.Group), kadm.OpRead)
+	k.grant(t, kadm.NewACLs().Topics(c.DLQTopic), kadm.OpWrite, kadm.OpCreate)
+	checkSays := func(say string) {
+		t.Helper()
+		if r := harness.Run(t, "check", "--config", c.Config()); r.Code != 0 || !strings.Contains(r.Stdout, say) {
+			t.Errorf("check gave %+v, want %q", r, say)
+		}
+	}
+	checkSays(`grant Read, Write and, unless it exists, Create on topic "` + name)
+	c.MayOverflow()
+	c.growTo(20_000)
+	refused := c.Start()
+	c.awaitOthersAcked()
+	refused.Stop()
+	refused.AwaitLog("the next owner will repeat records", "grant Read, Write")
+
+	granted := c.Start()
+	k.grant(t, kadm.NewACLs().Topics(name), kadm.OpRead, kadm.OpWrite)
+	checkSays("grant Create on it")
+	k.grant(t, kadm.NewACLs().Topics(name), kadm.OpCreate)
+	c.awaitOthersCommitted()
+	granted.Stop()
+	checkSays(name + " can take")
+	before := c.App.Counts().Repeats
+	if _, repeats := c.finish(); repeats > before {
+		t.Errorf("%d records were repeated with the grants", repeats-before)
 	}
 }
 
