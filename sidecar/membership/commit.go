@@ -64,7 +64,7 @@ func (m *Machine) commit(now time.Time) {
 			sent[a].entriesAt = version - a.part.recommits
 		}
 		a.ours.add(commits[name])
-		m.withdrawUnlessNamed(a, commits[name])
+		m.noteNamed(a, commits[name])
 	}
 	if len(sent) > 0 {
 		c.id, c.sent = c.id+1, sent

@@ -42,6 +42,8 @@ type lateCalls struct {
 	of       *assignment
 	// announced says that the first report is stored, so that commits name it.
 	announced bool
+	// unnamed says that the last commit leaves some of the calls out.
+	unnamed bool
 	// deadline is when the calls are abandoned, and ended says that none is left.
 	deadline time.Time
 	ended    bool
@@ -85,14 +87,27 @@ func (m *Machine) offerHandover(now time.Time, a *assignment) {
 	}
 }
 
-// withdrawUnlessNamed has a partition wait for its calls again if its commit has no room to name them all.
-func (m *Machine) withdrawUnlessNamed(a *assignment, commit kafkaclient.Commit) {
-	m.reports.late = slices.DeleteFunc(m.reports.late, func(l *lateCalls) bool {
-		if l.of != a || !l.announced || l.ended {
-			return false
+// noteNamed notes whether a commit names a partition's late calls, itself or in what it points at.
+func (m *Machine) noteNamed(a *assignment, commit kafkaclient.Commit) {
+	for _, l := range m.reports.late {
+		if l.of != a || !l.announced {
+			continue
 		}
 		stored, _ := offsets.Decode(commit.Offset, commit.Metadata)
-		if !slices.ContainsFunc(l.handover.Offsets, func(offset int64) bool { return !stored.RunsElsewhere(offset) && !l.part.finished(offset) }) {
+		pointsAtAll := stored.Outside.Set() && !a.part.outside.behind()
+		l.unnamed = !pointsAtAll &&
+			slices.ContainsFunc(l.handover.Offsets, func(offset int64) bool { return !stored.RunsElsewhere(offset) && !l.part.finished(offset) })
+	}
+}
+
+// withdrawUnnamed has a partition wait for its calls again if no commit is going to name them all.
+func (m *Machine) withdrawUnnamed(now time.Time) {
+	m.reports.late = slices.DeleteFunc(m.reports.late, func(l *lateCalls) bool {
+		a := l.of
+		if !l.unnamed || l.ended || a.goal != handOver || m.owned[a.part.Name] != a {
+			return false
+		}
+		if pointerFollows := !a.part.outside.behind() && a.part.changed(); pointerFollows || a.awaitsWrite(now) {
 			return false
 		}
 		l.part.takeOver(l.handover.Offsets)

@@ -216,6 +216,7 @@ func (m *Machine) Owned() []record.TopicPartition {
 func (m *Machine) Tick(now time.Time) {
 	m.endDrains(now)
 	m.writeReports(now)
+	m.withdrawUnnamed(now)
 	m.releaseDrained(now)
 	m.commit(now)
 	m.writeStates(now)

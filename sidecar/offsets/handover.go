@@ -80,19 +80,22 @@ func (s State) handoversSection(limit int) (w bitWriter) {
 	if len(s.Handovers) == 0 {
 		return w
 	}
-	w.numbers(int64(len(s.Handovers)))
-	for _, h := range s.Handovers {
+	if w.handovers(s.Handovers, s.Base); w.bits > bitsIn(limit)/2 {
+		return bitWriter{}
+	}
+	return w
+}
+
+func (w *bitWriter) handovers(handovers []Handover, base int64) {
+	w.numbers(int64(len(handovers)))
+	for _, h := range handovers {
 		w.numbers(int64(h.Slot), h.Until, int64(len(h.Offsets)))
-		next := s.Base
+		next := base
 		for _, offset := range h.Offsets {
 			w.numbers(offset - next)
 			next = offset + 1
 		}
 	}
-	if w.bits > bitsIn(limit)/2 {
-		return bitWriter{}
-	}
-	return w
 }
 
 func (r *bitReader) handovers(base int64) (handovers []Handover) {

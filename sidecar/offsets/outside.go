@@ -73,7 +73,15 @@ func (r *bitReader) pointer() Pointer {
 func (s State) Holds(exact State, limit int) bool {
 	s.Outside = Pointer{}
 	stored, _ := Decode(s.Base, s.Encode(limit))
-	return stored.end() >= exact.end() && len(stored.Failing) == len(exact.Failing) && len(stored.Entries) == len(exact.Entries)
+	return stored.end() >= exact.end() && len(stored.Failing) == len(exact.Failing) && len(stored.Entries) == len(exact.Entries) &&
+		stored.handedOver() == exact.handedOver()
+}
+
+func (s State) handedOver() (records int) {
+	for _, h := range s.Handovers {
+		records += len(h.Offsets)
+	}
+	return records
 }
 
 // StateBeside is State for a commit that has a pointer. It names no further keys while inherited marks lie
@@ -110,7 +118,7 @@ func (s State) Complete(records [][]byte) (State, error) {
 		return whole, nil
 	}
 	whole.Marks, whole.Waiting = s.marksWith(earlier)
-	whole.Failing = s.failuresWith(earlier)
+	whole.Failing, whole.Handovers = s.failuresWith(earlier), s.handoversWith(earlier)
 	return whole, nil
 }
 
@@ -149,6 +157,20 @@ func (s State) failuresWith(earlier State) []Failure {
 	}
 	i, _ := slices.BinarySearchFunc(earlier.Failing, next, func(f Failure, offset int64) int { return cmp.Compare(f.Offset, offset) })
 	return slices.Concat(s.Failing, earlier.Failing[i:])
+}
+
+// handoversWith adds the running records of an earlier state. One that has ended since is settled again by its report.
+func (s State) handoversWith(earlier State) []Handover {
+	all := slices.Clone(s.Handovers)
+	for _, h := range keepOffsets(earlier.Handovers, func(offset int64) bool { return offset >= s.Base && !s.RunsElsewhere(offset) }) {
+		switch i := slices.IndexFunc(all, func(other Handover) bool { return other.Slot == h.Slot }); {
+		case i < 0:
+			all = append(all, h)
+		case all[i].Until == h.Until:
+			all[i].Offsets = slices.Sorted(slices.Values(slices.Concat(all[i].Offsets, h.Offsets)))
+		}
+	}
+	return all
 }
 
 func compareKeys(a, b WaitingKey) int {

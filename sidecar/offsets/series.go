@@ -101,6 +101,7 @@ func encodeChange(from, to State) []byte {
 		times.write(&w, f)
 	}
 	w.entries(added.Entries)
+	w.handovers(to.Handovers, to.Base)
 	return w.data
 }
 
@@ -114,6 +115,7 @@ func (r *bitReader) change(from State) State {
 	r.retryTimes(failures)
 	s.Failing = applyEdits(r, from.Failing, failing, failures)
 	s.Entries = applyEdits(r, from.Entries, entries, r.entries())
+	s.Handovers = r.handovers(s.Base)
 	r.at = (r.at + 7) / 8 * 8
 	return s
 }
