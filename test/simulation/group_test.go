@@ -14,7 +14,6 @@ import (
 	"github.com/pushka-sidecar/pushka/sidecar/membership"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
 	"github.com/pushka-sidecar/pushka/sidecar/start"
-	"github.com/pushka-sidecar/pushka/sidecar/statetopic"
 	"github.com/pushka-sidecar/pushka/test/promise"
 )
 
@@ -30,7 +29,9 @@ func (w *world) assign(log *partitionLog, m *member) {
 		log.name(): {Offset: log.base, Metadata: log.metadata},
 	}, Requests: w.requests}
 	starts := group.Decide([]kafkaclient.Topic{{Name: "t", Partitions: len(w.logs)}})
-	m.machine.Assigned(w.now, []record.TopicPartition{log.name()}, starts)
+	from := starts[log.name()]
+	from.Stored.State = w.complete(from.Stored.State)
+	m.machine.Assigned(w.now, []record.TopicPartition{log.name()}, start.Starts{log.name(): from})
 	w.pump(m)
 }
 
@@ -219,7 +220,8 @@ func (h host) Commit(id int, commits map[record.TopicPartition]kafkaclient.Commi
 		for _, log := range h.logs {
 			if commit, ok := commits[log.name()]; ok && (refusal == kafka.ErrNoError || refusal == kafka.ErrRequestTimedOut) {
 				h.store(log, commit, partial[log.name()])
-				if log.owner.id <= lastOwner {
+				// With a state topic, a commit that leaves something out is only one that has yet to catch up.
+				if log.owner.id <= lastOwner && !(h.states != nil && partial[log.name()]) {
 					log.uncommitted = []promise.Owner{log.owner.id}
 				}
 			}
@@ -233,8 +235,9 @@ func (h host) Commit(id int, commits map[record.TopicPartition]kafkaclient.Commi
 }
 
 func (w *world) store(log *partitionLog, stored kafkaclient.Commit, partial bool) {
-	log.base, log.metadata, log.partial = stored.Offset, stored.Metadata, log.partial || partial
+	log.base, log.metadata, log.partial = stored.Offset, stored.Metadata, log.partial || partial && w.states == nil
 	read, _ := offsets.Decode(log.base, log.metadata)
+	read = w.complete(read)
 	commit := promise.Commit{Offset: read.Base, Partial: log.partial, Waiting: map[uint32]int64{}}
 	for _, k := range read.Waiting {
 		commit.Waiting[k.Fingerprint] = k.From
@@ -250,6 +253,7 @@ func (w *world) store(log *partitionLog, stored kafkaclient.Commit, partial bool
 // leavesOut reports whether a commit misses a record that is finished, by us or as our start says.
 func (a *assignment) leavesOut(commit kafkaclient.Commit) bool {
 	now, _ := offsets.Decode(commit.Offset, commit.Metadata)
+	now = a.complete(now)
 	unfinished, next := map[*stored]bool{}, a.part.Progress().Next
 	for _, s := range a.held {
 		unfinished[s] = true
@@ -284,9 +288,3 @@ func (h host) WriteReports(reports map[membership.Slot]string) {
 func (h host) ReadReports([]membership.Slot) {
 	h.reply(func() { h.m.machine.ReportsRead(h.now, h.reports, nil) })
 }
-
-func (h host) WriteStates(map[record.TopicPartition]statetopic.Update) {
-	h.reply(func() { h.m.machine.StatesWritten(h.now, nil, kafkaclient.ErrNotAllowed) })
-}
-
-func (host) DiscardSeries(map[record.TopicPartition][]uint64) {}

@@ -45,6 +45,8 @@ type world struct {
 	commitFault func() kafka.ErrorCode
 	requests    map[record.TopicPartition]requests.Request
 	reports     map[membership.Slot]string
+	// states is nil where the state topic may not be used.
+	states *stateTopic
 	// committing has members commit as they go, and not only when a partition moves. noReports refuses their reports.
 	committing, noReports bool
 	// following has members read by themselves, as far as their schedulers want records.
