@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,8 +33,9 @@ type member struct {
 	// resubscribe says that the names of the topics have changed.
 	resubscribe atomic.Bool
 
-	// assigning keeps handOver from missing partitions that are being started.
+	// assigning keeps handOver from missing partitions that are being started. It guards unstarted.
 	assigning sync.Mutex
+	unstarted map[record.TopicPartition]*unstarted
 	// inUse is held for reading by each commit, because closing the consumer during one would crash.
 	inUse sync.RWMutex
 	idle  atomic.Value // string
@@ -62,7 +65,7 @@ func (s *subscription) join(ctx context.Context, first []kafkaclient.Topic) erro
 	if err != nil {
 		return err
 	}
-	m := &member{subscription: s, consumer: consumer, first: first}
+	m := &member{subscription: s, consumer: consumer, first: first, unstarted: map[record.TopicPartition]*unstarted{}}
 	m.life, m.quit = context.WithCancelCause(ctx)
 	defer m.quit(nil)
 	m.topics.Store(&topics)
@@ -75,6 +78,7 @@ func (s *subscription) join(ctx context.Context, first []kafkaclient.Topic) erro
 	watchers.Go(func() { every(m.life, 2*time.Second, m.watchLag) })
 	watchers.Go(func() { every(m.life, 2*time.Second, m.watchRetention) })
 	watchers.Go(func() { every(m.life, time.Second, m.watchStanding) })
+	watchers.Go(func() { every(m.life, retryPause, m.startWaiting) })
 	watchers.Go(func() { every(m.life, topicsEvery(s.cfg), m.watchTopics) })
 
 	var handedOver atomic.Bool
@@ -129,6 +133,7 @@ func (m *member) poll(wait time.Duration) {
 func (m *member) handOver() {
 	m.assigning.Lock()
 	owned := each(m.owner.owned(), nameOf)
+	m.setUnstarted(slices.Collect(maps.Keys(m.unstarted)), nil)
 	m.assigning.Unlock()
 	if _, again := errors.AsType[rejoin](context.Cause(m.life)); again {
 		m.phase.Store(status.Joining)

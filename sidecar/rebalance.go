@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"slices"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -8,6 +9,7 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/sidecar/membership"
+	"github.com/pushka-sidecar/pushka/sidecar/start"
 	"github.com/pushka-sidecar/pushka/sidecar/status"
 )
 
@@ -39,12 +41,25 @@ func (m *member) assign(gained []record.TopicPartition) {
 		m.quit(rejoin("the group's offsets could not be read: " + err.Error()))
 		return
 	}
-	m.completeStarts(starts, gained)
+	waiting := m.completeStarts(starts, gained)
 	m.assigning.Lock()
 	defer m.assigning.Unlock()
+	if m.start(gained, starts, waiting); m.life.Err() != nil {
+		return
+	}
+	m.phase.Store(status.Running)
+	m.lostAll.Store(false)
+	m.faults.note(consuming, nil)
+	m.faults.note(joining, nil)
+}
+
+// start gives the owner all of the partitions that need not wait for the state topic. It needs m.assigning.
+func (m *member) start(gained []record.TopicPartition, starts start.Starts, waiting map[record.TopicPartition]error) {
 	if m.life.Err() != nil {
 		return
 	}
+	m.setUnstarted(gained, waiting)
+	gained = slices.DeleteFunc(gained, func(name record.TopicPartition) bool { return waiting[name] != nil })
 	var existing []record.TopicPartition
 	for _, name := range gained {
 		if _, exists := starts[name]; exists {
@@ -53,10 +68,6 @@ func (m *member) assign(gained []record.TopicPartition) {
 	}
 	m.events.assigned(existing)
 	m.owner.step(func(machine *membership.Machine, now time.Time) { machine.Assigned(now, gained, starts) })
-	m.phase.Store(status.Running)
-	m.lostAll.Store(false)
-	m.faults.note(consuming, nil)
-	m.faults.note(joining, nil)
 }
 
 // giveUp returns once the partitions are drained and committed. Lost ones may be another member's already,
@@ -65,6 +76,9 @@ func (m *member) giveUp(names []record.TopicPartition, lost bool) {
 	if lost {
 		m.lostAll.Store(true)
 	}
+	m.assigning.Lock()
+	m.setUnstarted(names, nil)
+	m.assigning.Unlock()
 	m.owner.step(func(machine *membership.Machine, now time.Time) {
 		if lost {
 			machine.Lost(now, names)

@@ -2,12 +2,16 @@ package sidecar
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/sidecar/membership"
+	"github.com/pushka-sidecar/pushka/sidecar/offsets"
 	"github.com/pushka-sidecar/pushka/sidecar/start"
 	"github.com/pushka-sidecar/pushka/sidecar/statetopic"
 )
@@ -36,18 +40,71 @@ func newStates(s *subscription) *states {
 	return &states{writer: writer, index: statetopic.NewIndex(writer)}
 }
 
-// completeStarts takes in what the commits of newly assigned partitions point at.
-func (m *member) completeStarts(starts start.Starts, gained []record.TopicPartition) {
-	if slices.ContainsFunc(gained, func(name record.TopicPartition) bool { return starts[name].Stored.Outside.Set() }) {
-		m.states.used.Store(true)
+// completeStarts takes in what the commits of newly assigned partitions point at. It returns those that must wait.
+//
+// A partition can do without its marks, at the cost of repeats. Without its entries it could break a key's order,
+// so it goes on only if they are gone for good.
+func (m *member) completeStarts(starts start.Starts, gained []record.TopicPartition) map[record.TopicPartition]error {
+	hasEntries := map[record.TopicPartition]bool{}
+	for _, name := range gained {
+		if p := starts[name].Stored.Outside; p.Set() {
+			hasEntries[name] = p.Entries != offsets.InlineEntries
+			m.states.used.Store(true)
+		}
 	}
 	ctx, cancel := context.WithTimeout(m.life, readStatesTimeout)
 	defer cancel()
+	waiting := map[record.TopicPartition]error{}
 	for name, err := range starts.Complete(ctx, m.cluster, m.cfg.Group, gained) {
-		if m.life.Err() == nil {
+		switch {
+		case m.life.Err() != nil:
+		case !hasEntries[name]:
 			m.log.Warn("cannot read what the commit had no room for, so finished records may be repeated", "partition", name.String(), "error", err)
+		case errors.Is(err, statetopic.ErrUnread):
+			waiting[name] = err
+		default:
+			m.log.Error("what the commit had no room for is lost, so held keys go on and finished records may be repeated", "partition", name.String(), "error", err)
 		}
 	}
+	return waiting
+}
+
+// unstarted is an assigned partition that waits for the state topic. Each assignment has its own.
+type unstarted struct{ err error }
+
+// startWaiting tries again to start the partitions that wait for the state topic.
+func (m *member) startWaiting(ctx context.Context) {
+	m.assigning.Lock()
+	asked := maps.Clone(m.unstarted)
+	m.assigning.Unlock()
+	if len(asked) == 0 {
+		return
+	}
+	names := slices.Collect(maps.Keys(asked))
+	starts, err := m.tryLocate(ctx, names)
+	if err != nil {
+		m.log.Debug("reading the group's offsets", "error", err)
+		return
+	}
+	waiting := m.completeStarts(starts, names)
+	m.assigning.Lock()
+	defer m.assigning.Unlock()
+	// Another member may have had a partition meanwhile.
+	m.start(slices.DeleteFunc(names, func(name record.TopicPartition) bool { return m.unstarted[name] != asked[name] }), starts, waiting)
+}
+
+// setUnstarted notes which of these partitions wait for the state topic. It needs m.assigning.
+func (m *member) setUnstarted(names []record.TopicPartition, waiting map[record.TopicPartition]error) {
+	for _, name := range names {
+		if delete(m.unstarted, name); waiting[name] != nil {
+			m.unstarted[name] = &unstarted{waiting[name]}
+		}
+	}
+	var fault error
+	for name, u := range m.unstarted {
+		fault = fmt.Errorf("%s waits: %w", name, u.err)
+	}
+	m.faults.note("start partitions with held keys", fault)
 }
 
 func (o *owner) WriteStates(updates map[record.TopicPartition]statetopic.Update) {

@@ -3,6 +3,7 @@ package statetopic
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -16,6 +17,9 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
 )
+
+// ErrUnread marks a failure to read records that may well be there.
+var ErrUnread = errors.New("could not be read")
 
 // Complete replaces each state that has a pointer with the whole of it. Where that cannot be read, the state
 // keeps what its commit says and loses the pointer, and the reason is returned. Without pointers it asks Kafka nothing.
@@ -46,8 +50,12 @@ func Complete(ctx context.Context, c *kafkaclient.Cluster, group string, states 
 			records = append(records, values[number])
 		}
 		var err error
-		if states[name], err = states[name].Complete(records); err != nil {
-			failures[name] = fmt.Errorf("the state in topic %q: %w", Name(group), cmp.Or(readErr, err))
+		switch states[name], err = states[name].Complete(records); {
+		case err == nil:
+		case readErr == nil || kafkaclient.Code(readErr) == kafka.ErrUnknownTopicOrPart:
+			failures[name] = fmt.Errorf("the state in topic %q is lost: %w", Name(group), cmp.Or(readErr, err))
+		default:
+			failures[name] = fmt.Errorf("the state in topic %q %w: %w", Name(group), ErrUnread, readErr)
 		}
 	}
 	return failures
@@ -58,6 +66,11 @@ func Complete(ctx context.Context, c *kafkaclient.Cluster, group string, states 
 func scan(ctx context.Context, c *kafkaclient.Cluster, group string, from int64, visit func(key, *fetch.Message) bool) (int64, error) {
 	place := record.TopicPartition{Topic: Name(group)}
 	if _, err := c.TopicFor(ctx, place.Topic, kafka.ACLOperationRead); err != nil {
+		return from, err
+	}
+	// The client can take a refusal for the log's end, and a record that is not found passes for lost.
+	ends, err := c.Latest(ctx, []record.TopicPartition{place})
+	if err != nil || from == ends[place] {
 		return from, err
 	}
 	const fetchBytes = 4 << 20
@@ -75,11 +88,13 @@ func scan(ctx context.Context, c *kafkaclient.Cluster, group string, from int64,
 			switch m := &messages[i]; m.Kind() {
 			case fetch.Record:
 				from = m.Offset + 1
-				if k, ours := decodeKey(group, m.Key()); ours && !visit(k, m) {
+				if k, ours := decodeKey(group, m.Key()); ours && !visit(k, m) || from >= ends[place] {
 					return from, nil
 				}
 			case fetch.End:
-				return m.Offset, nil
+				if m.Offset >= ends[place] {
+					return m.Offset, nil
+				}
 			case fetch.NotInLog:
 				err = client.Start(place, fetch.Oldest, -1)
 			case fetch.Failure:

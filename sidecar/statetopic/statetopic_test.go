@@ -1,6 +1,7 @@
 package statetopic
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -9,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -154,6 +156,30 @@ func TestASeriesDoesNotGoOnInARecreatedTopic(t *testing.T) {
 	_, err := w.append(t, series, entries(2, 1))
 	clienttest.Says(t, err, "recreated")
 	w.mustHave(t, w.mustAppend(t, offsets.Series{}, entries(3, 1)), entries(3, 1))
+}
+
+func TestRecordsThatCannotBeFetchedAreNotTakenForLost(t *testing.T) {
+	k := testkafka.StartFake(t)
+	w := newWriter(t, k, "group")
+	series := w.mustAppend(t, offsets.Series{}, offsets.State{})
+	w.mustHave(t, series, offsets.State{})
+	for _, refusal := range []*kerr.Error{kerr.TopicAuthorizationFailed, kerr.NotLeaderForPartition} {
+		fault := k.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: Name(w.group), Err: refusal, Count: -1})
+		ctx, cancel := context.WithCancel(t.Context())
+		go func() {
+			defer cancel()
+			_ = fault.Wait(ctx, 2)
+		}()
+		states := map[record.TopicPartition]offsets.State{source: {Outside: series.Pointer}}
+		if err := Complete(ctx, w.cluster, w.group, states)[source]; !errors.Is(err, ErrUnread) {
+			t.Errorf("%v gave %v", refusal, err)
+		}
+		cancel()
+		fault.Remove()
+	}
+	k.DeleteTopic(Name(w.group))
+	_, err := w.read(t, series.Pointer)
+	clienttest.Says(t, err, "is lost")
 }
 
 func TestATopicThatExpiresRecordsIsNotUsed(t *testing.T) {

@@ -4,15 +4,20 @@ import (
 	"hash/crc32"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/record"
+	"github.com/pushka-sidecar/pushka/sidecar/offsets"
 	"github.com/pushka-sidecar/pushka/sidecar/statetopic"
+	"github.com/pushka-sidecar/pushka/test/clienttest"
 	"github.com/pushka-sidecar/pushka/test/harness"
 	"github.com/pushka-sidecar/pushka/test/testkafka"
 )
@@ -224,27 +229,50 @@ func (k securedApache) grantStateTopic(t *testing.T) {
 	}
 }
 
-func TestASilentStateTopicHoldsUpNoCommit(t *testing.T) {
+func TestAPartitionWhoseEntriesCannotBeReadYetWaitsAlone(t *testing.T) {
+	t.Parallel()
+	s := harness.New(t, harness.Options{Kafka: testkafka.StartFake(t), Partitions: 2})
+	cluster, _ := clienttest.Open(t, config.Kafka{Brokers: s.Kafka.Brokers})
+	writer := statetopic.NewWriter(cluster, s.Group, cluster.Log())
+	defer writer.Close()
+	name := record.TopicPartition{Topic: s.Topic}
+	written, err := writer.Write(t.Context(), map[record.TopicPartition]statetopic.Update{name: {}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	commit := offsets.State{Outside: written[name].Pointer, EntriesOutdated: true}
+	commit.Outside.Entries = offsets.CurrentEntries
+	s.Kafka.Commit(s.Group, s.Topic, 0, 0, commit.Encode(offsets.DefaultLimit))
+	ids := s.Produce(&kgo.Record{Partition: 0}, &kgo.Record{Partition: 1})
+	refusal := s.Kafka.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: statetopic.Name(s.Group), Err: kerr.TopicAuthorizationFailed, Count: -1})
+
+	sidecar := s.Start()
+	s.Await("the other partition", func() bool { return s.Commit(1).Base == 1 })
+	sidecar.AwaitLog("cannot start partitions with held keys", "grant Read")
+	if len(s.App.DeliveriesOf(ids[0])) > 0 {
+		t.Error("the partition started without its entries")
+	}
+	refusal.Remove()
+	s.Finish()
+	sidecar.AwaitLog("can start partitions with held keys again")
+}
+
+func TestAStalledStateTopicHoldsUpNoCommit(t *testing.T) {
 	t.Parallel()
 	c := newCrowd(t, harness.Options{Kafka: testkafka.StartFake(t)}, 20_000, 3)
 	c.MayOverflow()
-	c.growTo(20_000)
-	var unanswered atomic.Int64
-	c.Kafka.Fake.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
-		c.Kafka.Fake.KeepControl()
-		unanswered.Add(1)
-		return nil, nil, true
-	})
+	c.Kafka.CreateTopic(statetopic.Name(c.Group), 1, "cleanup.policy=compact")
+	// The client keeps trying after this error.
+	stall := c.Kafka.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: statetopic.Name(c.Group), Err: kerr.NotEnoughReplicas, Count: -1})
+	c.growTo(15_000)
 	stopped := c.Start()
+	c.Await("a write", func() bool { return stall.Hits() > 0 })
+	c.growTo(20_000)
 	c.awaitOthersAcked()
-	c.Await("a write", func() bool { return unanswered.Load() > 0 })
-	c.App.Handle(func(r *harness.Record) harness.Answer {
-		if r.Index() < 100 {
-			return harness.Ack
-		}
-		return harness.Busy(time.Hour)
+	c.Await("a commit to count every ack", func() bool {
+		commit := c.Commit(0)
+		return commit.Base+commit.FinishedAbove() == int64(c.App.Acked())
 	})
-	c.Await("the commit to move", func() bool { return c.Commit(0).Base >= 100 })
 	stopped.Stop()
 	stopped.AwaitLog("the next owner will repeat records")
 	c.checkWithoutTheBusy()
