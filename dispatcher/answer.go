@@ -145,7 +145,7 @@ func (s *Scheduler) weighAcks(c *Call, n int, lastID uint64) {
 	if n > 0 {
 		s.count(c, verdict.Ack, n)
 		s.app.Acked(&c.sent, n, lastID, s.now)
-		s.judge.Acked(lastID, s.clock)
+		s.judge.Acked(n, lastID, s.clock)
 	}
 }
 

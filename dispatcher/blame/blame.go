@@ -88,6 +88,7 @@ func (j *Judge) Failed(h *History, try Try, now time.Time) Decision {
 	}
 	h.failed = true
 	own := j.isOwn(try, first, allowed)
+	h.awaitsAck = !own && !first && try.Kind != verdict.Busy && try.Kind != verdict.Permanent
 
 	var d Decision
 	switch try.Kind {
@@ -116,9 +117,9 @@ func (j *Judge) isOwn(try Try, first, allowed bool) bool {
 	return !first && (allowed || j.knownBad)
 }
 
-// Acked takes an ack of deliveries up to an id.
-func (j *Judge) Acked(id uint64, now time.Time) {
-	j.standstill.acked(id, now)
+// Acked takes the acks of n deliveries, up to an id.
+func (j *Judge) Acked(n int, id uint64, now time.Time) {
+	j.standstill.acked(n, id, now)
 	j.unconfirmed = 0
 }
 

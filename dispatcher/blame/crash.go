@@ -43,7 +43,7 @@ func (j *Judge) broken(h *History, try Try, first, own bool, now time.Time) Deci
 		*crashes = max(*crashes, crashesToGroup)
 	}
 	if own && try.Load > 1 {
-		return Decision{UntilAck: true}
+		return j.awaitAck(j.policy.Backoff)
 	}
 	return j.charge(h, try, own, now)
 }

@@ -11,6 +11,7 @@ type History struct {
 	stored record.Failures
 	// failed says that it has failed by itself or broken a call, and rejected that the last failure was a reject.
 	failed, rejected bool
+	awaitsAck        bool
 	// waits is the number of backoffs so far, and sets the length of the next.
 	waits    int
 	standing standing
@@ -18,6 +19,9 @@ type History struct {
 
 // Stored returns the part that the partition's next owner should inherit.
 func (h *History) Stored() record.Failures { return h.stored }
+
+// AwaitsAck reports whether the last failure would have counted, had the try followed an ack.
+func (h *History) AwaitsAck() bool { return h.awaitsAck }
 
 // Inherit takes what earlier owners stored, and returns how long the record has yet to wait. lastID is the
 // latest delivery so far.

@@ -7,6 +7,8 @@ import "time"
 //
 //   - no other record fails, or
 //   - the record began to fail among acks, few others have begun since, and there has been no ack for a while.
+//
+// Each ack shows only one record of a run of failures to be among acks. So one ack in an outage does not cost them all.
 const (
 	fewFailing     = 4
 	standstillTime = 10 * time.Second
@@ -14,6 +16,8 @@ const (
 
 // standstill follows the failures since the app's last ack.
 type standstill struct {
+	// acks counts the records acked, and ackedID is the latest delivery among them.
+	acks    int
 	ackedID uint64
 	ackedAt time.Time
 	// period numbers the time between two acks. failing counts the unfinished records that have failed in this one,
@@ -26,25 +30,27 @@ type standstill struct {
 
 // standing is a record's part in that.
 type standing struct {
-	// firstID was the latest delivery when the record first failed. amongAcks says that a later one has been acked.
+	// firstID was the latest delivery when the record first failed. It is amongAcks once a later one has been acked,
+	// and the count of acks has passed firstAcks, which allows one for each unexplained record before it.
 	firstID   uint64
+	firstAcks int
 	amongAcks bool
 	// period and number are those of its last failure.
 	period, number uint64
 }
 
-func (s *standstill) acked(id uint64, now time.Time) {
-	s.ackedID, s.ackedAt = max(s.ackedID, id), now
+func (s *standstill) acked(n int, id uint64, now time.Time) {
+	s.acks, s.ackedID, s.ackedAt = s.acks+n, max(s.ackedID, id), now
 	s.period, s.failing, s.unexplained = s.period+1, 0, 0
 }
 
 // failed takes a record's failure, and reports whether it may count without an ack before it.
 func (s *standstill) failed(r *standing, lastID uint64, now time.Time) bool {
 	if r.number == 0 {
-		r.firstID = lastID
+		r.firstID, r.firstAcks = lastID, s.acks+s.unexplained
 	}
 	if r.period != s.period {
-		r.period, r.amongAcks = s.period, r.amongAcks || r.firstID < s.ackedID
+		r.period, r.amongAcks = s.period, r.amongAcks || r.firstID < s.ackedID && r.firstAcks < s.acks
 		s.count(r, 1)
 	}
 	lone := r.number == s.failures && s.failing == 1

@@ -84,7 +84,11 @@ func (a *App[T]) AckedID() uint64 { return a.health.ackedID }
 func (a *App[T]) Answered(c *Call) { a.flight.answer(c) }
 
 // End takes the end of a call, whatever became of it.
-func (a *App[T]) End(c *Call) { a.flight.end(c) }
+func (a *App[T]) End(c *Call) {
+	a.flight.end(c)
+	a.firstPace.ended(c)
+	a.retryPace.ended(c)
+}
 
 // Load is the number of records that the app had together with a call, its own included.
 func (a *App[T]) Load(c *Call) int {
@@ -114,10 +118,6 @@ func (a *App[T]) Acked(c *Call, n int, id uint64, now time.Duration) {
 
 // Failed takes one verdict on n records of a call, up to a delivery id.
 func (a *App[T]) Failed(c *Call, n int, id uint64, v verdict.Verdict, now time.Duration) {
-	if v.Kind != verdict.Timeout {
-		a.firstPace.failed(c)
-		a.retryPace.failed(c)
-	}
 	if v.Kind == verdict.Unreachable {
 		if a.health.unreachable(id, v) {
 			a.window.restart()

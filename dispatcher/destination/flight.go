@@ -11,8 +11,6 @@ type Call struct {
 	// maxLoad, unless zero, is the most records that the app may have while it has this call.
 	maxLoad int
 	kind    kind
-	// fullLoad is the load from which the window was as good as full when it was sent.
-	fullLoad int
 	// overdue says that it is far older than usual and a later call was acked, so it is not waiting in a queue.
 	overdue bool
 	// older and newer link the calls that are not overdue.
@@ -71,6 +69,10 @@ func (f *flight) slots(u use) int {
 	}
 	return u.calls
 }
+
+// isolating reports whether the app has a record that must be alone. Not even a probe may join it, however long it
+// takes: a crash would then be put down to neither.
+func (f *flight) isolating() bool { return f.limited > 0 && f.maxLoad == 1 }
 
 func (u *use) add(calls, records int) { u.calls, u.records = u.calls+calls, u.records+records }
 

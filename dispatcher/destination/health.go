@@ -126,7 +126,8 @@ func (p *pace) sent(c *Call, slotTime time.Duration) {
 	p.nextAt, p.lastID = c.sentAt+max(p.wait, slotTime), c.lastID
 }
 
-func (p *pace) failed(c *Call) {
+// ended takes the end of any call. An ack has reset the pace by then.
+func (p *pace) ended(c *Call) {
 	if c.lastID == p.lastID {
 		p.nextAt, p.wait = c.sentAt+probeEvery, 0
 	}

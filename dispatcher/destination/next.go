@@ -26,8 +26,12 @@ type Offer struct {
 
 	kind  kind
 	probe bool
-	// index is the place in its queue of the call's next record, or -1 if it has none.
+	// index is the place in its queue of the call's next record.
 	index, maxLoad int
+	// picked says that a record was taken. If the caller drops that one as stale, the oldest takes its place: a search
+	// for each of many stale records would take quadratic time.
+	picked bool
+	now    time.Duration
 }
 
 // Offer returns the call to make now, if there is any; otherwise WakeAt says when to ask again. It commits to nothing.
@@ -38,7 +42,8 @@ func (a *App[T]) Offer(now time.Duration, followers int) (Offer, bool) {
 	if len(a.retries.backoff) > 0 {
 		a.due(time.Duration(a.retries.backoff[0].Rank), now)
 	}
-	if len(a.first)+len(a.retries.ready) == 0 || a.flight.slots(a.flight.all) >= a.limits.Concurrency.Max || !a.due(a.rate.readyAt(now), now) {
+	full := a.flight.slots(a.flight.all) >= a.limits.Concurrency.Max || a.flight.isolating()
+	if len(a.first)+len(a.retries.ready) == 0 || full || !a.due(a.rate.readyAt(now), now) {
 		return Offer{}, false
 	}
 	a.flight.expire(now-a.overdueAge(), a.health.ackedID)
@@ -146,7 +151,7 @@ func (a *App[T]) offerRetry(now time.Duration) (o Offer, ok, holdBack bool) {
 	}
 
 	next := q.ready[0].Value
-	o = Offer{Records: a.room(free, 0), Bytes: a.window.bytes(now), Queued: len(q.ready), kind: afterAck, maxLoad: next.MaxLoad}
+	o = Offer{Records: a.room(free, 0), Bytes: a.window.bytes(now), Queued: len(q.ready), kind: afterAck, maxLoad: next.MaxLoad, now: now}
 	if a.health.retries > 0 && a.hasItsAck(next) {
 		room := a.room(free, next.MaxLoad)
 		if holdBack = room == 0 && next.MaxLoad > 0 && next.MaxLoad <= f.current.records; room > 0 {
@@ -164,7 +169,10 @@ func (a *App[T]) offerRetry(now time.Duration) (o Offer, ok, holdBack bool) {
 	if !a.mayProbe(p, o.Records > 0, now) || !a.due(q.probeAt, now) {
 		return Offer{}, false, holdBack
 	}
-	if o.index = q.findProbe(now, f.currentRetries.calls > 0, a.latest); o.index < 0 {
+	// Calls that broke together must not do so again. And a record that kills the app must not be the first thing that
+	// it gets after each restart, or no try would ever follow an ack.
+	skipBroken := f.currentRetries.calls > 0 || len(a.first) > 0
+	if o.index = q.findProbe(now, skipBroken, a.latest); o.index < 0 {
 		a.due(q.probeAt, now)
 		return Offer{}, false, holdBack
 	}
@@ -190,16 +198,18 @@ func (a *App[T]) batchIsDue(full bool, now time.Duration) bool {
 // Peek returns the record that would be the call's next.
 func (a *App[T]) Peek(o *Offer) (record T, ok bool) {
 	switch {
-	case o.index < 0:
-		return record, false
 	case o.kind.retry():
 		if o.index >= len(a.retries.ready) {
 			return record, false
 		}
 		r := a.retries.ready[o.index].Value
-		return r.record, o.probe || a.hasItsAck(r) && r.MaxLoad == o.maxLoad
+		if o.probe {
+			return r.record, r.At <= o.now
+		}
+		return r.record, a.hasItsAck(r) && r.MaxLoad == o.maxLoad
 	case len(a.first) == 0:
 		return record, false
+	case o.picked:
 	case o.kind == newest && o.probe:
 		// A key that still gets records is as new as the latest of them.
 		for i, item := range a.first {
@@ -222,9 +232,7 @@ func (a *App[T]) Take(o *Offer) {
 	} else {
 		a.first.Remove(o.index)
 	}
-	if o.kind != oldest && o.kind != afterAck {
-		o.index = -1
-	}
+	o.index, o.picked = 0, true
 }
 
 // Start takes a call of n records that was made of an offer.
@@ -233,9 +241,7 @@ func (a *App[T]) Start(c *Call, o *Offer, n int, now time.Duration) {
 		c.maxLoad = o.maxLoad
 	}
 	a.flight.start(c, n, now)
-	if c.fullLoad = int(a.window.size * 7 / 8); !a.flight.perRecord && a.flight.current.calls >= a.window.slots() {
-		c.fullLoad = c.load
-	}
+	a.window.peak = max(a.window.peak, c.load)
 	a.rate.take(n)
 
 	p := &a.retryPace

@@ -69,14 +69,14 @@ func (q *retries[T]) endBackoffs(now time.Duration, ackedID uint64) {
 	}
 }
 
-// findProbe returns the index of the ready record that is the best probe now, or -1. Calls that broke together must
-// not do so again, so with crowded it passes over their records.
-func (q *retries[T]) findProbe(now time.Duration, crowded bool, latest func(T) int64) int {
+// findProbe returns the index of the ready record that is the best probe now, or -1. With skipBroken, it passes
+// over those that have broken a call.
+func (q *retries[T]) findProbe(now time.Duration, skipBroken bool, latest func(T) int64) int {
 	best := -1
 	q.probeAt = never
 	for i, item := range q.ready {
 		r := item.Value
-		if q.probeAt = min(q.probeAt, r.At); r.At > now || crowded && r.MaxLoad > 0 {
+		if q.probeAt = min(q.probeAt, r.At); r.At > now || skipBroken && r.MaxLoad > 0 {
 			continue
 		}
 		if best < 0 || cmp.Or(r.Tries-q.ready[best].Value.Tries, cmp.Compare(latest(q.ready[best].Value.record), latest(r.record))) < 0 {

@@ -31,7 +31,8 @@ type window struct {
 	shrunkAt uint64
 	// careful is how many more acks grow the window only slowly.
 	careful float64
-	// overloaded says that the app has been given too much since the window last started small.
+	// Since the window last started small, peak is the highest load, and overloaded says that one was too much.
+	peak       int
 	overloaded bool
 
 	// busy is the recent share of first answers that were busy, and beforeBusy the size before they shrank it.
@@ -111,8 +112,9 @@ func (w *window) acked(c *Call, n, load int, latency time.Duration, lastID uint6
 	// Were the app just saturated, this multiple of its load would stay under the timeout. Long jobs take the risk of
 	// more, because each round of them is long too.
 	safe := 0.7 * float64(w.limits.Timeout) / float64(w.base+queued+1)
-	if load >= c.fullLoad && !w.overloaded && queued <= w.base/3 && (safe >= fastGrowth || w.base >= longJob) {
-		w.size = max(w.size, min(float64(load)*fastGrowth, w.ceiling))
+	if !w.overloaded && queued <= w.base/3 && (safe >= fastGrowth || w.base >= longJob) {
+		// Each ack earns only its own part: an app need not take calls in order, so one quick answer proves little.
+		w.size = max(w.size, min(w.size+float64((fastGrowth-1)*n), float64(w.peak*fastGrowth), w.ceiling))
 		return
 	}
 
@@ -155,7 +157,7 @@ func (w *window) shrink(c *Call, factor float64, lastID uint64) {
 }
 
 // restart goes back to a small window, for an app that comes back cold.
-func (w *window) restart() { w.size, w.overloaded = min(w.size, w.first), false }
+func (w *window) restart() { w.size, w.peak, w.overloaded = min(w.size, w.first), 0, false }
 
 // tooLarge takes the app's refusal of a batch of this size.
 func (w *window) tooLarge(bytes int, now time.Duration) {

@@ -126,6 +126,22 @@ func TestAnOutageInFullFlowCausesNoDeadLettersAndFewCalls(t *testing.T) {
 	})
 }
 
+func TestOneAckInTheMiddleOfAnOutageCostsNoGoodRecord(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
+		w := newWorld(t, 1, policy, 1, 0)
+		w.app.outage = new(verdict(dispatcher.Retry))
+		w.fill(50, 50)
+		w.solo()
+		w.run(time.Minute)
+		w.app.outage, w.app.answer = nil, only(dispatcher.Retry, func(r *stored) bool { return r.key != nil })
+		w.produce(0, nil)
+		w.fetchAll()
+		if w.run(10 * time.Minute); w.acked != 1 || len(w.dead) > 0 {
+			t.Errorf("%d dead letters, after %d acks", len(w.dead), w.acked)
+		}
+	})
+}
+
 // For as long as a call takes, a quarter of the answers are acks from before the outage.
 func TestAcksStillUnderWayDoNotHideTheStartOfAnOutage(t *testing.T) {
 	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
@@ -433,6 +449,30 @@ func TestARecordThatKillsTheAppOrAWorkerIsTheOnlyDeadLetter(t *testing.T) {
 				w.check()
 				w.wantDead(killer, record.Crashed)
 			})
+		}
+	})
+}
+
+// An app that runs out of memory takes a while to die, and other records keep coming meanwhile.
+func TestARecordThatKillsTheAppSlowlyIsTheOnlyDeadLetter(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, policy dispatcher.Policy) {
+		for _, perSecond := range []int{1, 5, 200} {
+			w := newWorld(t, 1, policy, 1, 0)
+			killer := w.produce(0, []byte("killer"))
+			w.history.Bad(killer.id)
+			w.app.answer = only(dispatcher.Broken, is(killer))
+			w.app.latency = func(r *stored) time.Duration {
+				if r == killer {
+					return 2 * time.Second
+				}
+				return 50 * time.Millisecond
+			}
+			w.follow()
+			w.feed(perSecond, time.Minute, func(i int) { w.produceOn(i % 100) })
+			w.run(40 * time.Second)
+			w.wantDead(killer, record.Crashed)
+			w.run(time.Minute)
+			w.check()
 		}
 	})
 }
