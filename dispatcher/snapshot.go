@@ -92,7 +92,7 @@ func (s *Scheduler) describe(r located) Trouble {
 		t.State = "backoff"
 	}
 	if r.trouble != nil {
-		t.Reason = r.trouble.reason
+		t.Reason, t.AwaitsAck = r.trouble.reason, r.trouble.history.AwaitsAck()
 	}
 	return t
 }

@@ -68,6 +68,8 @@ type Trouble struct {
 	State string `json:"state"`
 	// Reason is the last failure's; empty if the record is on its first call.
 	Reason string `json:"reason"`
+	// AwaitsAck says that its failures do not count until the app acks another record.
+	AwaitsAck bool `json:"awaits_ack"`
 	// For is the time since the record was first sent.
 	For time.Duration `json:"for_ns"`
 	// Behind counts the records that wait for this one.

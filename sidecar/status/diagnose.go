@@ -147,6 +147,9 @@ func stuckFinding(s *Subscription, stuck []dispatcher.Trouble) Finding {
 	if t.State != "diverting" && t.Behind > 0 && t.OrderedBy != nil {
 		f.Remedy += fmt.Sprintf(" To take all of its key's records, use skip %s in place of the record's name.", keyFlag(t.OrderedBy))
 	}
+	if t.AwaitsAck && t.State != "diverting" {
+		f.Remedy = "The app may be at fault, so its failures do not count until the app acks another record. " + f.Remedy
+	}
 	if len(stuck) > 1 {
 		f.Problem += fmt.Sprintf(" (It is one of at least %d.)", len(stuck))
 	}
