@@ -16,7 +16,7 @@ import (
 )
 
 func TestAOneWorkerAppIsNotTimedOutOnDefaultLimits(t *testing.T) {
-	inModes(t, []harness.Mode{harness.HTTPSingle, harness.GRPCBatch, harness.GRPCStream}, func(t *testing.T, mode harness.Mode) {
+	inModes(t, harness.Modes, func(t *testing.T, mode harness.Mode) {
 		s := harness.New(t, harness.Options{Mode: mode})
 		records := harness.Scaled(160, 1000)
 		s.Produce(harness.Keyed(records, records)...)

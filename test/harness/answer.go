@@ -87,6 +87,7 @@ const (
 	failCall
 	hang
 	crash
+	disconnect
 )
 
 var (
@@ -96,6 +97,8 @@ var (
 	Hang = Answer{kind: hang}
 	// Crash breaks all of the app's connections, as if it had died and were restarted.
 	Crash = Answer{kind: crash}
+	// Disconnect breaks the call's connection, as if one worker of many had died. gRPC has only one, so there it is Crash.
+	Disconnect = Answer{kind: disconnect}
 )
 
 // Retry fails the record.

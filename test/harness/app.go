@@ -146,6 +146,9 @@ func (s *server) serve(c call) (answers []Answer, whole Answer) {
 			whole = answers[i]
 		}
 	}
+	if whole.kind == disconnect && s.app.options.Mode.Scheme == "grpc" {
+		whole.kind = crash
+	}
 	if whole = s.end(c, answers, whole); whole.kind == crash {
 		s.app.restart(s)
 	}

@@ -102,7 +102,7 @@ func (a Answer) write(w http.ResponseWriter) {
 	case failCall:
 		w.Header().Set("Location", loginPath)
 		http.Error(w, a.reason, a.status)
-	case hang, crash:
+	case hang, crash, disconnect:
 		panic(http.ErrAbortHandler)
 	}
 }
