@@ -157,8 +157,8 @@ func TestAfterARejectHasHealedTheNextIsNotBelievedEarly(t *testing.T) {
 
 func TestBackoffDoublesUpToItsLimit(t *testing.T) {
 	s, h := newScript(config.Retry{Backoff: time.Second, MaxBackoff: 5 * time.Second, OutageGuard: true}), new(History)
-	for _, seconds := range []time.Duration{1, 2, 4, 5, 5} {
-		if got, want := s.failAfterAck(h, verdict.Retry).Wait, seconds*time.Second; got > want || got < want*4/5 {
+	for _, seconds := range []int{1, 2, 4, 5, 5} {
+		if got, want := s.failAfterAck(h, verdict.Retry).Wait, time.Duration(seconds)*time.Second; got > want || got < want*4/5 {
 			t.Errorf("a wait of %s, want %s less up to a fifth", got, want)
 		}
 	}

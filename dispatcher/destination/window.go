@@ -12,7 +12,7 @@ const (
 	firstBatchCalls = 4
 	// fastGrowth is the factor by which a round of answers that show no queueing opens the window.
 	fastGrowth = 5
-	longJob    = time.Second
+	longJob    = 4 * time.Second
 	// What a 413 taught us is forgotten after this long, in case the app's limit was raised.
 	byteLimitLife = 5 * time.Minute
 	// Once the app was busy with nothing else to do, busy answers are not put down to load for this long.
