@@ -134,9 +134,9 @@ func (a *App[T]) Failed(c *Call, n int, id uint64, v verdict.Verdict, now time.D
 		a.health.badRecords++
 	case !c.kind.retry():
 		a.health.firstTryFailed(n, v, now)
-		if c.kind == oldest {
-			a.oldestFailing += n
-		}
+	}
+	if c.kind == oldest {
+		a.oldestFailing += n
 	}
 	// A few keys that hang or are busy fail again and again, so only first tries may shrink the window.
 	switch {

@@ -11,6 +11,8 @@ const (
 	// A call is far older than usual at this many times the usual latency, and this age at least.
 	overdueFactor = 4
 	leastOverdue  = 100 * time.Millisecond
+	// Looking at every ready record's lane is slow, so at full speed only one pick of the newest in this many does.
+	slowSearchEvery = 32
 	// A backlog comes in chunks that are smaller than a batch. So once a chunk has made this many records
 	// ready, a batch waits this long for the next ones, even with no max_wait.
 	backlogChunk = 32
@@ -210,7 +212,7 @@ func (a *App[T]) Peek(o *Offer) (record T, ok bool) {
 	case len(a.first) == 0:
 		return record, false
 	case o.picked:
-	case o.kind == newest && o.probe:
+	case o.kind == newest && (o.probe || a.rng.IntN(slowSearchEvery) == 0):
 		// A key that still gets records is as new as the latest of them.
 		for i, item := range a.first {
 			if a.latest(item.Value) > a.latest(a.first[o.index].Value) {

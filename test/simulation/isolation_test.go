@@ -24,6 +24,7 @@ func TestHealthyKeysNeverWaitForTroubledOnes(t *testing.T) {
 			"hang":        {verdict(dispatcher.Timeout), []int{min(20, half), min(200, half)}},
 			"502":         {verdict(dispatcher.Retry), []int{300, 3000}},
 			"Retry-After": {dispatcher.Verdict{Kind: dispatcher.Busy, RetryAfter: time.Hour}, []int{300, 3000}},
+			"permanent":   {verdict(dispatcher.Permanent), []int{10_000}},
 			"400":         {verdict(dispatcher.Reject), []int{1000, 10_000}},
 		} {
 			for _, keys := range c.keys {
@@ -51,6 +52,10 @@ func playTrouble(t *testing.T, policy dispatcher.Policy, answer dispatcher.Verdi
 	w.app.latency = func(r *stored) time.Duration {
 		if troubled(r) && answer.Kind == dispatcher.Timeout {
 			return time.Hour
+		}
+		if answer.Kind == dispatcher.Permanent {
+			// At this pace the run of them takes longer than a healthy record may wait.
+			return 20 * time.Millisecond
 		}
 		return time.Duration(w.rng.ExpFloat64() * float64(2*time.Millisecond))
 	}
