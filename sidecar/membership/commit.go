@@ -34,6 +34,7 @@ type sentCommit struct {
 	version uint64
 	commit  kafkaclient.Commit
 	unused  []uint64
+	outside *outside
 	// entriesAt is the tracker's version, plus one, if the commit has the entries or points at them.
 	entriesAt uint64
 }
@@ -59,7 +60,7 @@ func (m *Machine) commit(now time.Time) {
 		}
 		position, version := a.part.position(c.limit)
 		commits[name] = position.Commit(c.limit)
-		sent[a] = &sentCommit{part: a.part, version: version, commit: commits[name], unused: a.unused}
+		sent[a] = &sentCommit{part: a.part, version: version, commit: commits[name], unused: a.unused, outside: a.part.outside}
 		if position.StoresEntries(c.limit) {
 			sent[a].entriesAt = version - a.part.recommits
 		}
@@ -86,6 +87,9 @@ func (m *Machine) Committed(now time.Time, id int, err error) {
 		for a, s := range sent {
 			s.part.committed = s.version
 			s.part.storedEntries(s.entriesAt)
+			if s.part.outside == s.outside {
+				s.part.outside = s.outside.confirmed()
+			}
 			clear(a.ours)
 			a.ours.add(s.commit)
 		}

@@ -34,8 +34,8 @@ func (s *stage) playStates(words []string, numbers []int64) bool {
 	case "read-from-later-leader":
 		next := p.Progress().Next
 		p.Read([]*record.Record{{Offset: next}}, 1, next+1)
-	case "finish-all":
-		for offset := range p.Progress().Next {
+	case "finish-up-to":
+		for offset := range numbers[0] {
 			p.Finished(&record.Record{Offset: offset})
 		}
 	case "set-entries":

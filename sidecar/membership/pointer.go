@@ -14,7 +14,9 @@ type outside struct {
 	recorded []offsets.Entry
 	written  uint64
 	series   offsets.Series
-	// latest is the state that the topic should have, and wanted its version.
+	// needed says that the last commit had no room for all. latest is then the state that the topic should have,
+	// and wanted its version.
+	needed bool
 	latest offsets.State
 	wanted uint64
 	// inline is the last list of entries that a commit had room for, and inlineAt its version. Commits carry it
@@ -47,7 +49,16 @@ func (o *outside) resumed(remembered offsets.Pointer) *outside {
 	return o.again(remembered.Series != o.pointer.Series || remembered.OnlyEntries)
 }
 
-func (o *outside) behind() bool { return o.written != o.wanted }
+func (o *outside) behind() bool { return o.needed && o.written != o.wanted }
+
+// confirmed returns o after a commit has been stored. Only then is a pointer given up, since the broker may
+// refuse a commit as too large.
+func (o *outside) confirmed() *outside {
+	if o.needed {
+		return o
+	}
+	return &outside{inline: o.inline, inlineAt: o.inlineAt}
+}
 
 // point returns s, which is to be committed, with its pointer and the entries that go with that.
 func (o *outside) point(s offsets.State, limit int) offsets.State {
@@ -68,12 +79,13 @@ func (o *outside) point(s offsets.State, limit int) offsets.State {
 
 // pointOutside returns s as it is to be committed, and notes what is to be written if the commit cannot hold exact.
 func (p *Partition) pointOutside(s, exact offsets.State, version uint64, limit int) offsets.State {
-	if s.Holds(exact, limit) {
-		p.outside, s.Outside = &outside{inline: s.Entries, inlineAt: version}, offsets.Pointer{}
+	o := p.outside
+	if o.needed = !s.Holds(exact, limit); !o.needed {
+		o.inline, o.inlineAt, s.Outside = s.Entries, version, offsets.Pointer{}
 		return s
 	}
-	p.outside.latest, p.outside.wanted = exact, version
-	return p.outside.point(s, limit)
+	o.latest, o.wanted = exact, version
+	return o.point(s, limit)
 }
 
 // followTracker gives up the marks in the state topic when the tracker has given up its own. It needs p.mu.

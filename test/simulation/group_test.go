@@ -221,7 +221,7 @@ func (h host) Commit(id int, commits map[record.TopicPartition]kafkaclient.Commi
 			if commit, ok := commits[log.name()]; ok && (refusal == kafka.ErrNoError || refusal == kafka.ErrRequestTimedOut) {
 				h.store(log, commit, partial[log.name()])
 				// With a state topic, a commit that leaves something out is only one that has yet to catch up.
-				if log.owner.id <= lastOwner && !(h.states != nil && partial[log.name()]) {
+				if log.owner.id <= lastOwner && (h.states == nil || !partial[log.name()]) {
 					log.uncommitted = []promise.Owner{log.owner.id}
 				}
 			}

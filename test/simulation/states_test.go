@@ -3,9 +3,11 @@ package simulation
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
+	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/sidecar/offsets"
@@ -73,12 +75,14 @@ func (w *world) complete(s offsets.State) offsets.State {
 func TestThePromisesHoldWhenCommitsNeedTheStateTopic(t *testing.T) {
 	t.Parallel()
 	var discarded uint64
-	for seed := range uint64(*seeds / 30) {
+	for seed := range *seeds / 150 {
 		s := newSimulation(t, *firstSeed+seed)
 		s.keys, s.metadataLimit = 300, 128
 		s.states = &stateTopic{records: map[uint64][][]byte{}, sources: map[uint64]record.TopicPartition{}}
-		for range 400 {
-			s.produceOne(0)
+		for i := range 1000 {
+			if r := s.produce(0, []byte(strconv.Itoa(i))); s.rng.IntN(3) == 0 {
+				s.faulty[r] = fault{verdict(dispatcher.Busy), 2}
+			}
 		}
 		s.fetchAll()
 		for i := range 100 {
@@ -87,7 +91,7 @@ func TestThePromisesHoldWhenCommitsNeedTheStateTopic(t *testing.T) {
 		s.play()
 		discarded += s.states.discarded
 	}
-	if discarded < uint64(*seeds/30) {
+	if discarded < *seeds/150 {
 		t.Errorf("only %d series were discarded", discarded)
 	}
 }
