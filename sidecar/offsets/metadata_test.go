@@ -192,6 +192,8 @@ func FuzzDecode(f *testing.F) {
 		version, data, _ := unseal(randomState(rand.New(rand.NewPCG(seed, 2))).Encode(200))
 		f.Add(data, version == version2, uint8(seed*20))
 	}
+	_, pointing, _ := unseal(State{Entries: []Entry{{"a", "b"}}, Outside: Pointer{Series: 7, Records: 2, Entries: EarlierEntries}}.Encode(200))
+	f.Add(pointing, false, uint8(200))
 	f.Fuzz(func(t *testing.T, data []byte, withKeys bool, limit uint8) {
 		base := (&bitReader{data: data}).number(maxNumber)
 		if s, ok := Decode(base, string(data)); !ok && (s.Finished(base) || len(s.Marks) > 0) {

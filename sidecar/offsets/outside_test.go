@@ -292,7 +292,7 @@ func FuzzSeries(f *testing.F) {
 			return
 		}
 		var outside topic
-		outside.write(NewTracker(s, -1).Exact())
+		outside.write(s)
 		if again, err := outside.series.Pointer.read(outside.records); err != nil || !sameLists(again, s) {
 			t.Fatalf("%+v came back as %+v and %v", s, again, err)
 		}
