@@ -24,7 +24,8 @@ const (
 func (t *Tracker) State(limit int) State {
 	best := t.describe(t.stillAwaited(), t.inherited.Marks, maxMarks)
 	_, _, room := best.head(limit)
-	if best.reach(room) == best.end() || room < keyBits {
+	// Cursors must be named, and may leave no room for other keys.
+	if best.reach(room) == best.end() || room < keyBits*(1+len(t.cursors)) {
 		return best
 	}
 	best.Done = t.Done()
