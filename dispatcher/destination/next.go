@@ -254,6 +254,10 @@ func (a *App[T]) Start(c *Call, o *Offer, n int, now time.Duration) {
 		a.health.retries--
 	}
 	if o.probe {
+		if a.health.state(now) != Healthy {
+			// The wait grows to spare an app that may only be slow. For one that fails, it would delay the recovery.
+			p.wait = 0
+		}
 		p.sent(c, a.limits.Timeout/time.Duration(a.limits.Concurrency.Max))
 	} else {
 		a.progressAt = now
