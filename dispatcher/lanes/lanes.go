@@ -147,19 +147,23 @@ func (p *Partition[T]) Waiting() iter.Seq[T] {
 	}
 }
 
-// Beyond returns the ends of the partition's lanes, without which their waiting records would weigh no more than
-// total. Each lane may keep an equal part.
-func (p *Partition[T]) Beyond(total int64, weigh func(T) int64) (beyond []T) {
-	var long int64
+// Beyond returns the ends of the partition's lanes that do not fit. The lanes of the healthy records share one total in
+// equal parts, and all others another. So many troubled keys do not leave a healthy one without room.
+func (p *Partition[T]) Beyond(total int64, healthy []*Place[T], weigh func(T) int64) (beyond []T) {
+	isHealthy, sharing := map[*lane[T]]bool{}, map[bool]int64{}
+	for _, place := range healthy {
+		isHealthy[place.lane] = true
+	}
 	for _, l := range p.lanes {
 		if l.head != nil {
-			long++
+			sharing[isHealthy[l]]++
 		}
 	}
 	for _, l := range p.lanes {
 		var weight int64
+		among := sharing[isHealthy[l]]
 		for place := l.head; place != nil; place = place.next {
-			if weight += weigh(place.record); weight > total/long {
+			if weight += weigh(place.record); weight > total/among {
 				beyond = append(beyond, place.record)
 			}
 		}
