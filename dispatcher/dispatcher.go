@@ -20,7 +20,7 @@ const never = time.Duration(math.MaxInt64)
 type Diverter interface {
 	// Divert blocks, retrying, until the broker confirms the write or ctx ends. It is called from many
 	// goroutines. trace, unless nil, is the trace context for the written record.
-	Divert(ctx context.Context, r *record.Record, why record.Diversion, trace *Trace) error
+	Divert(ctx context.Context, r *record.Record, why record.Diversion, trace *Trace) (record.Place, error)
 }
 
 // Tracer makes spans of calls and diversions.

@@ -49,8 +49,8 @@ func (r *rig) Send(ctx context.Context, req *dispatcher.Request, _ dispatcher.An
 func (r *rig) Size(*record.Record) int                { return 1 }
 func (r *rig) Failed(*record.Record, record.Failures) {}
 func (r *rig) Close() error                           { return nil }
-func (r *rig) Divert(ctx context.Context, _ *record.Record, _ record.Diversion, _ *dispatcher.Trace) error {
-	return r.divert(ctx)
+func (r *rig) Divert(ctx context.Context, _ *record.Record, _ record.Diversion, _ *dispatcher.Trace) (record.Place, error) {
+	return record.Place{}, r.divert(ctx)
 }
 
 func (r *rig) Finished(record *record.Record) {

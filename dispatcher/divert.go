@@ -43,7 +43,8 @@ type Write struct {
 // then calls EndWrite.
 func (s *Scheduler) NextWrite() *Write {
 	for r, ok := s.trickle.Next(s.now); ok; r, ok = s.trickle.Next(s.now) {
-		s.divert(r, r.trouble.diversion)
+		s.takeBack(r)
+		s.giveUp(r, r.trouble.diversion)
 	}
 	r, ok := s.topics.Next()
 	if !ok {
@@ -53,8 +54,8 @@ func (s *Scheduler) NextWrite() *Write {
 	return r.trouble.write
 }
 
-// EndWrite finishes the record, unless the scheduler had stopped the write.
-func (s *Scheduler) EndWrite(now time.Time, w *Write) {
+// EndWrite takes the place at which the broker has stored the record, unless the scheduler had stopped the write.
+func (s *Scheduler) EndWrite(now time.Time, w *Write, at record.Place) {
 	s.tick(now)
 	s.topics.End(w.Why.Topic)
 	r := w.entry
@@ -68,10 +69,15 @@ func (s *Scheduler) EndWrite(now time.Time, w *Write) {
 		s.stats.DeadLetters[w.Why.Cause]++
 		s.observer.DeadLettered(r.Record, w.Why)
 	}
+	if h := r.trouble.hold; h != nil && !h.Written(r.Offset, at) {
+		s.park(r, w.Why)
+		return
+	}
+	r.trouble.hold = nil
 	s.finish(r)
 }
 
-// setAside keeps a record that is diverting, slowed, stuck or elsewhere.
+// setAside keeps a record that is neither queued for the app nor with it.
 func (s *Scheduler) setAside(r *entry, as state, why record.Diversion) {
 	t := r.troubled()
 	if !r.hasFailed() {
@@ -86,8 +92,12 @@ func (s *Scheduler) setAside(r *entry, as state, why record.Diversion) {
 // takeBack undoes setAside, and stops the record's write if that has begun.
 func (s *Scheduler) takeBack(r *entry) {
 	delete(s.aside, r)
-	if r.state == diverting {
+	switch r.state {
+	case diverting:
 		r.part.active--
+	case parked:
+		delete(r.part.holding.parked, r)
+	default:
 	}
 	if w := r.trouble.write; w != nil && w.Stop != nil {
 		w.Stop()

@@ -5,6 +5,7 @@ import (
 
 	"github.com/pushka-sidecar/pushka/dispatcher/blame"
 	"github.com/pushka-sidecar/pushka/dispatcher/destination"
+	"github.com/pushka-sidecar/pushka/dispatcher/holds"
 	"github.com/pushka-sidecar/pushka/dispatcher/lanes"
 	"github.com/pushka-sidecar/pushka/internal/record"
 )
@@ -28,6 +29,8 @@ type Partition struct {
 	keySkips []*KeySkip
 	// elsewhere has the records that wait for Settle, by offset.
 	elsewhere map[int64]*entry
+	// holding is nil unless its dead letters may hold their keys.
+	holding *holding
 	// active counts the records that are in flight or diverting.
 	active int
 	closed bool
@@ -46,6 +49,7 @@ const (
 	slowed                 // undecodable, and waiting to become a dead letter
 	stuck                  // can be neither sent nor dead-lettered
 	elsewhere              // an earlier owner may still have it with its app
+	parked                 // waits for its key's hold, or for one to be had
 	finished
 )
 
@@ -82,6 +86,12 @@ type trouble struct {
 	diversion record.Diversion
 	// write is nil unless the diversion has begun.
 	write *Write
+
+	// hold is the one that decides on a source record, and letter is set if the record comes from a hold.
+	hold   *holds.Hold
+	letter *holds.Letter
+	// unheld says that it would be a dead letter, if a hold could be had.
+	unheld bool
 }
 
 func (r *entry) troubled() *trouble {
@@ -89,6 +99,14 @@ func (r *entry) troubled() *trouble {
 		r.trouble = new(trouble)
 	}
 	return r.trouble
+}
+
+// letter returns nil for a record that comes from the source.
+func (r *entry) letter() *holds.Letter {
+	if r.trouble == nil {
+		return nil
+	}
+	return r.trouble.letter
 }
 
 func (r *entry) attempts() int {

@@ -48,6 +48,10 @@ func (s *Scheduler) failed(c *Call, i int, try blame.Try) {
 		s.enqueue(r)
 		return
 	}
+	if s.endsTry(r, try) {
+		s.holdAgain(r, record.Diversion{Reason: v.Reason}, v.RetryAfter)
+		return
+	}
 	t := r.troubled()
 	if !r.hasFailed() {
 		t.since = c.sent.SentAt()
@@ -55,7 +59,7 @@ func (s *Scheduler) failed(c *Call, i int, try blame.Try) {
 	before := t.history.Stored()
 	try.AfterAck, try.LastID, try.Load = c.sent.AfterAck(), s.app.LastID(), s.app.Load(&c.sent)
 	d := s.judge.Failed(&t.history, try, s.clock)
-	if stored := t.history.Stored(); stored != before {
+	if stored := t.history.Stored(); stored != before && t.letter == nil {
 		r.part.ledger.Failed(r.Record, stored)
 	}
 
@@ -70,7 +74,7 @@ func (s *Scheduler) failed(c *Call, i int, try blame.Try) {
 		t.retry.AckAfter = max(t.retry.AckAfter, s.app.AckedID())
 	}
 	if d.Cause != "" {
-		s.divert(r, record.Diversion{Cause: d.Cause, Reason: v.Reason})
+		s.giveUp(r, record.Diversion{Cause: d.Cause, Reason: v.Reason})
 	} else {
 		s.enqueue(r)
 	}

@@ -32,20 +32,29 @@ func (d *Dispatcher) Settle(p *Partition, ended map[int64]bool) (settled []int64
 	return settled
 }
 
-// Running returns the offsets that keep a partition from being Idle, ascending.
+// Running returns the offsets that keep a partition from being Idle, ascending. It returns none while a hold's
+// letter is being written or delivered: the next owner could not wait for that by its offset.
 func (s *Scheduler) Running(p *Partition) (offsets []int64) {
+	var running []*entry
 	for c := range s.calls.all {
 		for _, r := range c.records {
 			if r != nil && r.part == p {
-				offsets = append(offsets, r.Offset)
+				running = append(running, r)
 			}
 		}
 	}
 	for r := range s.aside {
 		if r.part == p && r.state == diverting {
-			offsets = append(offsets, r.Offset)
+			running = append(running, r)
 		}
 	}
+	for _, r := range running {
+		if t := r.trouble; t != nil && (t.letter != nil || t.hold != nil) {
+			return nil
+		}
+		offsets = append(offsets, r.Offset)
+	}
+	s.flushHolds([]*Partition{p})
 	slices.Sort(offsets)
 	return offsets
 }

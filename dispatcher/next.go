@@ -79,9 +79,11 @@ func (s *Scheduler) mayFollow(r *entry) bool {
 // take adds r to the call, unless r has gone stale while it waited.
 func (s *Scheduler) take(c *Call, r *entry) bool {
 	switch {
+	case r.letter() != nil && !r.part.holding.set.MaySend(s.clock):
+		s.park(r, record.Diversion{Reason: "it waits for a commit to show that the partition is still this member's"})
 	case r.superseded:
 		s.skip(r, record.Superseded)
-	case s.policy.MaxAge > 0 && r.Age(s.clock) > s.policy.MaxAge:
+	case s.policy.MaxAge > 0 && r.letter() == nil && r.Age(s.clock) > s.policy.MaxAge:
 		s.skip(r, record.TooOld)
 	default:
 		c.records = append(c.records, r)

@@ -17,14 +17,18 @@ func (s *Scheduler) Close(parts ...*Partition) {
 		}
 		p.closed, p.latest, p.elsewhere = true, nil, nil
 		s.lanes.Close(&p.lanes)
+		s.closeLetters(p)
 	}
 	s.withdraw(func(r *entry) bool { return r.part.closed && r.state != inFlight && r.state != diverting })
+	s.flushHolds(parts)
 }
 
 // Abandon closes these partitions and gives up what is under way on them. Their ledgers hear no more.
 func (s *Scheduler) Abandon(parts ...*Partition) {
 	s.Close(parts...)
 	s.withdraw(func(r *entry) bool { return r.part.closed && slices.Contains(parts, r.part) })
+	s.flushHolds(parts)
+	s.holding = slices.DeleteFunc(s.holding, func(p *Partition) bool { return slices.Contains(parts, p) })
 }
 
 // Skip dead-letters or discards a record for an operator, wherever it is. It returns nil if the partition holds no
@@ -45,10 +49,16 @@ func (s *Scheduler) Skip(now time.Time, p *Partition, offset int64, discard bool
 			s.divert(r, why)
 		}
 	}
-	return func() (done, underWay bool) { return r.state == finished, r.state == diverting }
+	return func() (done, underWay bool) { return r.state == finished, r.state == diverting || r.state == parked }
 }
 
+// find takes a hold's letter only between its calls, when all the letters before it are finished.
 func (s *Scheduler) find(p *Partition, offset int64) *entry {
+	for r := range s.active() {
+		if r.part == p && r.Offset == offset && r.letter() != nil && r.call == nil {
+			return r.entry
+		}
+	}
 	for r := range s.unfinished(p) {
 		if r.Offset == offset {
 			return r

@@ -84,7 +84,26 @@ func (p *reporter) Stuck(r *record.Record, why record.Diversion) {
 }
 
 func (p *reporter) DeadLettered(r *record.Record, why record.Diversion) {
-	p.diversion(slog.LevelWarn, "dead-lettered a record", r, why)
+	switch {
+	case why.Cause == record.Held:
+		// The line of the letter that it follows has said all.
+	case why.Hold != 0 && why.Cause == record.Exhausted:
+		p.diversion(slog.LevelWarn, "dead-lettered a record; its key is held, and it will be tried again", r, why)
+	case why.Hold != 0:
+		p.diversion(slog.LevelError, "dead-lettered a record; its key is held until pushka dlq redrive or pushka dlq discard", r, why)
+	default:
+		p.diversion(slog.LevelWarn, "dead-lettered a record", r, why)
+	}
+}
+
+func (p *reporter) Unheld(r *record.Record, why record.Diversion, refusal string) {
+	p.say(slog.LevelError, "a record that would be a dead letter waits in the source, with its key; pushka skip moves it on", func() []any {
+		return []any{where(r), "because", refusal, "cause", why.Cause, "reason", why.Reason}
+	})
+}
+
+func (p *reporter) Released(r *record.Record) {
+	p.say(slog.LevelInfo, "a dead letter has gone through; its key is being released", func() []any { return []any{where(r)} })
 }
 
 func (p *reporter) diversion(level slog.Level, msg string, r *record.Record, why record.Diversion) {

@@ -8,7 +8,6 @@ import (
 	"github.com/pushka-sidecar/pushka/dispatcher/destination"
 	"github.com/pushka-sidecar/pushka/dispatcher/lanes"
 	"github.com/pushka-sidecar/pushka/dispatcher/verdict"
-	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/record"
 )
 
@@ -24,10 +23,12 @@ type Scheduler struct {
 	app   *destination.App[*entry]
 	judge *blame.Judge
 	calls calls
-	// aside has the records that are diverting, slowed, stuck or elsewhere. topics and trickle queue the first two kinds.
+	// aside has the records that are neither queued for the app nor with it. topics and trickle queue some of them.
 	aside   map[*entry]struct{}
 	topics  destination.Topics[*entry]
 	trickle destination.Trickle[*entry]
+	// holding has the partitions whose dead letters may hold their keys.
+	holding []*Partition
 
 	// The destinations take the time as now, which is clock as a duration since start.
 	start, clock time.Time
@@ -42,6 +43,10 @@ type Observer interface {
 	Failed(r *record.Record, v verdict.Verdict, attempts int)
 	Stuck(r *record.Record, why record.Diversion)
 	DeadLettered(r *record.Record, why record.Diversion)
+	// Unheld tells of a record that waits in the source, because no hold could be had for it.
+	Unheld(r *record.Record, why record.Diversion, refusal string)
+	// Released tells of a hold's first letter that has gone through.
+	Released(r *record.Record)
 }
 
 // NewScheduler returns an empty scheduler. size says what a record adds to a request, and seed picks
@@ -115,7 +120,7 @@ func (s *Scheduler) Add(now time.Time, p *Partition, records []*record.Record) {
 		if s.policy.OrderingKey {
 			s.lanes.Link(&p.lanes, r.Key, r.Barrier(), &r.place)
 		}
-		s.lanes.Join(&p.lanes, s.laneKey(r), &r.place, r)
+		s.lanes.Join(&p.lanes, s.policy.LaneKey(r.Record), &r.place, r)
 	}
 	s.app.Added(len(records)-(s.lanes.Waiting()-waiting), s.now)
 }
@@ -138,19 +143,6 @@ func (s *Scheduler) inherit(r *entry) {
 	wait := s.judge.Inherit(&t.history, *r.Inherited, s.app.LastID(), s.clock)
 	t.since, t.reason = s.now, "it failed before this member took over"
 	t.retry = destination.Retry{At: s.now + wait, AckAfter: max(s.app.LastID(), 1), MaxLoad: t.history.MaxLoad(), Seq: r.seq, Tries: 1}
-}
-
-// laneKey returns what r is ordered by, or nil if it is not ordered.
-func (s *Scheduler) laneKey(r *entry) []byte {
-	switch {
-	case s.policy.Ordering == config.OrderNone:
-		return nil
-	case s.policy.Ordering == config.OrderPartition:
-		return []byte{}
-	case r.Plan != nil && r.Plan.OrderingKey != nil:
-		return r.Plan.OrderingKey
-	}
-	return r.Key
 }
 
 // supersede makes r its key's newest record. The one before it goes now if it waits in its lane,
@@ -181,18 +173,22 @@ func (s *Scheduler) admit(r *entry) {
 	switch {
 	case r.runsElsewhere():
 		s.setAside(r, elsewhere, record.Diversion{Reason: "it was with the app when its partition moved here"})
+	case r.part.holding != nil && why.Cause != record.Operator && s.heldBack(r):
 	case !diverted:
 		s.enqueue(r)
 	case r.skip() != nil && r.skip().Discard:
 		// SkipKey is about to finish it.
 	case s.policy.strict() && why.Cause != record.Forwarded && why.Cause != record.Rule && why.Cause != record.Operator:
-		s.setAside(r, stuck, why)
-		s.observer.Stuck(r.Record, why)
+		if s.observer.Stuck(r.Record, why); r.letter() != nil {
+			s.holdAgain(r, why, 0)
+		} else {
+			s.setAside(r, stuck, why)
+		}
 	case why.Cause == record.Undecodable && s.policy.Retry.OutageGuard && !s.policy.Redrive:
 		s.setAside(r, slowed, why)
 		s.trickle.Add(r.seq, r)
 	default:
-		s.divert(r, why)
+		s.giveUp(r, why)
 	}
 }
 
@@ -216,8 +212,11 @@ func (s *Scheduler) skip(r *entry, cause record.Cause) {
 // finish is the only way for a record to be covered by a commit. An entry without trouble must not be used afterwards.
 func (s *Scheduler) finish(r *entry) {
 	p := r.part
-	r.state = finished
-	p.ledger.Finished(r.Record)
+	if r.state = finished; r.letter() == nil {
+		p.ledger.Finished(r.Record)
+	} else {
+		s.finishLetter(r)
+	}
 	if k := r.skip(); k != nil {
 		k.finished++
 	}
@@ -237,7 +236,12 @@ func (s *Scheduler) finish(r *entry) {
 
 // forget takes a record that is finished or left to the next owner.
 func (s *Scheduler) forget(r *entry) {
-	if r.trouble != nil {
-		s.judge.Forget(&r.trouble.history)
+	t := r.trouble
+	if t == nil {
+		return
+	}
+	if s.judge.Forget(&t.history); t.hold != nil {
+		t.hold.Withdrawn()
+		t.hold = nil
 	}
 }

@@ -44,11 +44,11 @@ func hasKey(r *entry, key []byte) bool {
 
 func (k *KeySkip) takes(r *entry) bool { return r.Offset < k.Below && hasKey(r, k.Key) }
 
-// unfinished yields a partition's records in memory.
+// unfinished yields a partition's records in memory, but for the letters of held keys.
 func (s *Scheduler) unfinished(p *Partition) iter.Seq[*entry] {
 	return func(yield func(*entry) bool) {
 		for r := range s.active() {
-			if r.part == p && !yield(r.entry) {
+			if r.part == p && r.letter() == nil && !yield(r.entry) {
 				return
 			}
 		}

@@ -36,6 +36,11 @@ func (s *Scheduler) Stats(now time.Time) Stats {
 			stats.Ready++
 		case r.state == diverting || r.state == slowed:
 			stats.Diverting++
+		case r.state == parked:
+			stats.Waiting++
+		}
+		if r.trouble != nil && r.trouble.unheld {
+			stats.Held.InSource, stats.Held.Refusal = stats.Held.InSource+1, cmp.Or(s.refusal(r.part), stats.Held.Refusal)
 		}
 		if _, troubled := s.troubledSince(r); !troubled {
 			continue
@@ -49,6 +54,9 @@ func (s *Scheduler) Stats(now time.Time) Stats {
 		stats.Troubled[i] = s.describe(r)
 	}
 	stats.HotKeys = s.hotKeys()
+	for _, p := range s.holding {
+		p.holding.set.AddTo(&stats.Held, p.holding.name)
+	}
 	return stats
 }
 
@@ -69,7 +77,10 @@ func (s *Scheduler) slowedBy() string {
 
 func (s *Scheduler) troubledSince(r located) (time.Duration, bool) {
 	switch {
-	case r.hasFailed(), r.state == stuck, r.state == elsewhere, r.state == diverting && s.now-r.trouble.since >= longCall:
+	case r.letter() != nil && r.letter().Try && r.call == nil:
+		// Stats.Held has these.
+	case r.hasFailed(), r.trouble != nil && r.trouble.unheld, r.state == stuck, r.state == elsewhere,
+		r.state == diverting && s.now-r.trouble.since >= longCall:
 		return r.trouble.since, true
 	case r.call != nil && s.now-r.call.sent.SentAt() >= longCall:
 		return r.call.sent.SentAt(), true
@@ -77,7 +88,9 @@ func (s *Scheduler) troubledSince(r located) (time.Duration, bool) {
 	return 0, false
 }
 
-var stateNames = [...]string{queued: "ready", inFlight: "in flight", diverting: "diverting", slowed: "diverting", stuck: "stuck", elsewhere: "running elsewhere"}
+var stateNames = [...]string{
+	queued: "ready", inFlight: "in flight", diverting: "diverting", slowed: "diverting", stuck: "stuck", elsewhere: "running elsewhere", parked: "held",
+}
 
 func (s *Scheduler) describe(r located) Trouble {
 	since, _ := s.troubledSince(r)

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/pushka-sidecar/pushka/dispatcher/destination"
+	"github.com/pushka-sidecar/pushka/dispatcher/holds"
 	"github.com/pushka-sidecar/pushka/dispatcher/verdict"
 	"github.com/pushka-sidecar/pushka/internal/record"
 )
@@ -46,6 +47,8 @@ type Stats struct {
 	Troubled []Trouble `json:"troubled"`
 	// HotKeys lists the keys with the most recent records, most first.
 	HotKeys []HotKey `json:"hot_keys"`
+	// Held sums up the keys that wait behind a dead letter.
+	Held holds.Summary `json:"held"`
 }
 
 // Pulse is the few figures of Stats that cost nothing to take.

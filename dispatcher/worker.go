@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/internal/sleep"
 )
 
@@ -126,13 +127,14 @@ func (d *Dispatcher) write(ctx context.Context, w *Write) {
 		defer endSpan()
 	}
 	// Only a confirmed write may finish the record, so a Diverter that gives up is asked again.
+	var at record.Place
 	for ctx.Err() == nil {
-		err := d.Diverter.Divert(ctx, w.Record, w.Why, trace)
-		if err == nil || ctx.Err() != nil {
+		var err error
+		if at, err = d.Diverter.Divert(ctx, w.Record, w.Why, trace); err == nil || ctx.Err() != nil {
 			break
 		}
 		d.Log.Error("a record could not be written; its key waits", where(w.Record), slog.Any("error", err))
 		sleep.For(ctx, time.Second)
 	}
-	d.step(func() { d.sched.EndWrite(time.Now(), w) })
+	d.step(func() { d.sched.EndWrite(time.Now(), w, at) })
 }

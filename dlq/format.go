@@ -29,6 +29,10 @@ const (
 	HeaderAttempts  = headerPrefix + "attempts"
 	HeaderCause     = headerPrefix + "cause"
 	HeaderReason    = headerPrefix + "reason"
+	// HeaderHold is the id of the letter's hold in hexadecimal, or noHold. Letters from before holds existed lack it.
+	HeaderHold = headerPrefix + "hold"
+
+	noHold = "none"
 
 	headerPrefix = "pushka-dlq-"
 	// version changes only if a header's meaning does. Readers ignore headers that they do not know.
@@ -47,6 +51,9 @@ type Letter struct {
 	Attempts int
 	Cause    record.Cause
 	Reason   string
+	// Hold is zero unless the letter was written as part of one. beforeHolds says that its writer knew of none.
+	Hold        record.HoldID
+	beforeHolds bool
 	// Partition, Offset and Written are the letter's own, in the dead-letter topic.
 	Partition int32
 	Offset    int64
@@ -65,7 +72,24 @@ func letterHeaders(r *record.Record, group string, d record.Diversion) []record.
 		record.Header{Key: HeaderAttempts, Value: decimal(int64(d.Attempts))},
 		record.Header{Key: HeaderCause, Value: []byte(d.Cause)},
 		record.Header{Key: HeaderReason, Value: []byte(render.CutBytes(d.Reason, render.MaxReason))},
+		record.Header{Key: HeaderHold, Value: []byte(holdText(d.Hold))},
 	)
+}
+
+func holdText(id record.HoldID) string {
+	if id == 0 {
+		return noHold
+	}
+	return fmt.Sprintf("%016x", uint64(id))
+}
+
+// parseHold returns zero for noHold, and for any other text that is no id.
+func parseHold(text string) record.HoldID {
+	id, err := strconv.ParseUint(text, 16, 64)
+	if err != nil {
+		return 0
+	}
+	return record.HoldID(id)
 }
 
 func decimal(n int64) []byte { return strconv.AppendInt(nil, n, 10) }
@@ -86,6 +110,15 @@ func ownHeaders(headers []record.Header) []record.Header {
 func parseLetter(m *kafka.Message) (Letter, error) {
 	r := new(record.Record)
 	kafkaclient.Fill(r, m)
+	letter, err := Parse(r)
+	if err == nil {
+		letter.Written = m.Timestamp
+	}
+	return letter, err
+}
+
+// Parse is parseLetter for a record that has been copied already, and makes r the letter's Record. It leaves Written unset.
+func Parse(r *record.Record) (Letter, error) {
 	fields := fields{headers: r.Headers}
 	switch v, ok := fields.find(HeaderVersion); {
 	case !ok:
@@ -94,12 +127,14 @@ func parseLetter(m *kafka.Message) (Letter, error) {
 		return Letter{}, fmt.Errorf("the dead letter has format version %.20q, and this Pushka reads %s: use a newer one", v, version)
 	}
 	letter := Letter{
-		Record: r, Partition: r.Partition, Offset: r.Offset, Written: m.Timestamp,
+		Record: r, Partition: r.Partition, Offset: r.Offset,
 		Group:    fields.text(HeaderGroup),
 		Attempts: int(fields.number(HeaderAttempts, 32)),
 		Cause:    record.Cause(fields.text(HeaderCause)),
 		Reason:   fields.text(HeaderReason),
 	}
+	hold, knowsHolds := fields.find(HeaderHold)
+	letter.Hold, letter.beforeHolds = parseHold(hold), !knowsHolds
 	r.Topic = fields.text(HeaderTopic)
 	r.Partition = int32(fields.number(HeaderPartition, 32))
 	r.Offset = fields.number(HeaderOffset, 64)

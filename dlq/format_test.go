@@ -34,12 +34,20 @@ func storedAs(headers []record.Header) *kafka.Message {
 
 func TestVersionOneIsWrittenAndRead(t *testing.T) {
 	r := &record.Record{Topic: "orders", Partition: 7, Offset: 9007199254740993, TimestampMs: 1700000000123, Headers: versionOne[:1]}
-	if got := letterHeaders(r, "billing", record.Diversion{Cause: record.Exhausted, Reason: "500: no", Attempts: 8}); !reflect.DeepEqual(got, versionOne) {
-		t.Errorf("wrote %q", got)
-	}
-	want := Letter{Record: r, Group: "billing", Attempts: 8, Cause: record.Exhausted, Reason: "500: no", Partition: 1, Offset: 2}
+	want := Letter{Record: r, Group: "billing", Attempts: 8, Cause: record.Exhausted, Reason: "500: no", Partition: 1, Offset: 2, beforeHolds: true}
+	r.Redriven = true
 	if got, err := parseLetter(storedAs(versionOne)); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("read %+v, %v", got, err)
+	}
+	for text, hold := range map[string]record.HoldID{"none": 0, "00f000000000beef": 0xf000000000beef} {
+		headers := append(slices.Clone(versionOne), record.Header{Key: "pushka-dlq-hold", Value: []byte(text)})
+		if got := letterHeaders(r, "billing", record.Diversion{Cause: record.Exhausted, Reason: "500: no", Attempts: 8, Hold: hold}); !reflect.DeepEqual(got, headers) {
+			t.Errorf("wrote %q", got)
+		}
+		want.Hold, want.beforeHolds = hold, false
+		if got, err := parseLetter(storedAs(headers)); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("read %+v, %v", got, err)
+		}
 	}
 }
 
@@ -47,7 +55,7 @@ func TestASecondRoundReplacesTheFirstRoundsHeaders(t *testing.T) {
 	r := &record.Record{Topic: "billing.dlq", Headers: slices.Clone(versionOne)}
 	headers := letterHeaders(r, "second", record.Diversion{Cause: record.Rejected})
 	letter, err := parseLetter(storedAs(headers))
-	if err != nil || len(headers) != len(versionOne) || letter.Group != "second" || letter.Reason != "" {
+	if err != nil || len(headers) != len(versionOne)+1 || letter.Group != "second" || letter.Reason != "" {
 		t.Errorf("got %q, %v", headers, err)
 	}
 	if !reflect.DeepEqual(r.Headers, versionOne) {

@@ -27,17 +27,21 @@ type Summary struct {
 
 // Count is a number of letters.
 type Count struct {
-	Pending  int64 `json:"pending"`
-	Redriven int64 `json:"redriven"`
+	Pending   int64 `json:"pending"`
+	Redriven  int64 `json:"redriven"`
+	Discarded int64 `json:"discarded"`
 }
 
-// Total is the letters in either state.
-func (c Count) Total() int64 { return c.Pending + c.Redriven }
+// Total is the letters in any state.
+func (c Count) Total() int64 { return c.Pending + c.Redriven + c.Discarded }
 
 func (c *Count) add(e *Entry) {
-	if e.Redriven {
+	switch e.State {
+	case Redriven:
 		c.Redriven++
-	} else {
+	case Discarded:
+		c.Discarded++
+	default:
 		c.Pending++
 	}
 }

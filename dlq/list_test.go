@@ -21,10 +21,10 @@ func TestReasonsThatDifferByAnIDCountTogether(t *testing.T) {
 func TestSummaryIsBoundedAndLosesNoCount(t *testing.T) {
 	var s Summary
 	for i := range 3 * maxReasons {
-		s.Add(&Entry{Letter{Reason: fmt.Sprintf("%d %d", i/100, i%100)}, i%3 == 0})
+		s.Add(&Entry{Reason: fmt.Sprintf("%d %d", i/100, i%100), State: []State{Redriven, Pending, Discarded}[i%3]})
 	}
 	reasons := s.Reasons()
-	if len(reasons) != maxReasons+1 || reasons[0].Total() != 2*maxReasons || s.Count != (Count{2 * maxReasons, maxReasons}) {
+	if len(reasons) != maxReasons+1 || reasons[0].Total() != 2*maxReasons || s.Count != (Count{maxReasons, maxReasons, maxReasons}) {
 		t.Errorf("%d reasons, the first %+v, in all %+v", len(reasons), reasons[0], s.Count)
 	}
 }

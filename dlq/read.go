@@ -14,6 +14,7 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
+	"github.com/pushka-sidecar/pushka/dispatcher/holds"
 	"github.com/pushka-sidecar/pushka/internal/config"
 	"github.com/pushka-sidecar/pushka/internal/kafka/kafkaclient"
 	"github.com/pushka-sidecar/pushka/internal/record"
@@ -27,6 +28,10 @@ type Queue struct {
 	cluster *kafkaclient.Cluster
 	sub     *config.Subscription
 	log     *slog.Logger
+	// commits is nil in a sidecar, which reads no letters through a Queue.
+	commits CommitReader
+	// receiptsReady says that NoteEnded last found the receipt topic usable.
+	receiptsReady bool
 }
 
 // ClientSettings leaves out the properties that are for the subscription's group. No command joins it.
@@ -37,8 +42,8 @@ func ClientSettings(cfg config.Kafka) config.Kafka {
 }
 
 // NewQueue takes a cluster that was made with ClientSettings.
-func NewQueue(cluster *kafkaclient.Cluster, sub *config.Subscription, log *slog.Logger) *Queue {
-	return &Queue{cluster: cluster, sub: sub, log: log}
+func NewQueue(cluster *kafkaclient.Cluster, sub *config.Subscription, commits CommitReader, log *slog.Logger) *Queue {
+	return &Queue{cluster: cluster, sub: sub, commits: commits, log: log}
 }
 
 // Position is a place in a topic.
@@ -61,6 +66,10 @@ func (l *Letter) Source() Position {
 	return Position{l.Record.Topic, l.Record.Partition, l.Record.Offset}
 }
 
+func (l *Letter) sourcePartition() record.TopicPartition {
+	return record.TopicPartition{Topic: l.Record.Topic, Partition: l.Record.Partition}
+}
+
 // Filter selects letters. Each field that is set narrows it.
 type Filter struct {
 	// Since is the earliest time of dead-lettering.
@@ -70,7 +79,7 @@ type Filter struct {
 	Key []byte
 	// At is the position of a letter, or of its source.
 	At *Position
-	// Pending leaves out what has been redriven.
+	// Pending leaves out what has been redriven or discarded.
 	Pending bool
 }
 
@@ -84,14 +93,29 @@ func (f *Filter) takes(e *Entry) bool {
 		(len(f.Causes) == 0 || slices.Contains(f.Causes, e.Cause)) &&
 		(f.Key == nil || e.Record.Key != nil && bytes.Equal(f.Key, e.Record.Key)) &&
 		(f.At == nil || *f.At == e.Position() || *f.At == e.Source()) &&
-		(!f.Pending || !e.Redriven)
+		(!f.Pending || e.State == Pending)
 }
 
-// Entry is a letter, and whether a redrive has finished with it.
+// State is what has become of a letter.
+type State string
+
+// The states.
+const (
+	Pending   State = "pending"
+	Redriven  State = "redriven"
+	Discarded State = "discarded"
+)
+
+// Entry is a letter, and what has become of it.
 type Entry struct {
 	Letter
-	Redriven bool
+	State State
+	// held is nil unless the letter is pending in a hold, so that only its partition's owner may send it.
+	held *holds.Stored
 }
+
+// Held reports whether the letter keeps its key waiting.
+func (e *Entry) Held() bool { return e.held != nil }
 
 // Passed counts the records of the topic that a reading did not take.
 type Passed struct {
@@ -108,7 +132,10 @@ func (q *Queue) Read(ctx context.Context, filter Filter, visit func(*Entry) erro
 	if err != nil {
 		return Passed{}, err
 	}
-	if r.redriven, err = q.loadReceipts(ctx, r.topic); kafkaclient.Code(err) == kafka.ErrTopicAuthorizationFailed {
+	if r.loadCommits(ctx); r.commitsErr != nil {
+		q.log.Warn("cannot tell which keys are held", "error", r.commitsErr)
+	}
+	if r.receipts, err = q.loadReceipts(ctx, r.topic); kafkaclient.Code(err) == kafka.ErrTopicAuthorizationFailed {
 		q.log.Warn("cannot tell which letters have been redriven, so all are shown as pending", "error", err)
 	} else if err != nil {
 		return Passed{}, err
@@ -120,41 +147,83 @@ func (q *Queue) Read(ctx context.Context, filter Filter, visit func(*Entry) erro
 // reading is one pass over the letters that existed when it began.
 type reading struct {
 	*Queue
-	filter   Filter
-	topic    *stretch
-	redriven positions
-	passed   Passed
+	filter Filter
+	// topic is what the filter may take of whole.
+	topic, whole *stretch
+	receipts     receipts
+	// committed is nil after commitsErr.
+	committed  *committed
+	commitsErr error
+	passed     Passed
+	// quiet leaves the warnings to another pass.
+	quiet bool
 	// seen counts records, and may be read meanwhile.
 	seen atomic.Int64
 }
 
 func (q *Queue) begin(ctx context.Context, filter Filter) (*reading, error) {
-	topic, err := q.measure(ctx, q.sub.DeadLetter.Topic, filter.Since)
+	whole, err := q.measure(ctx, q.sub.DeadLetter.Topic)
 	if err != nil {
 		return nil, err
 	}
-	if topic.Partitions == 0 {
+	if whole.Partitions == 0 {
 		return nil, fmt.Errorf("the dead-letter topic %q of group %q does not exist; a sidecar creates it at its start, "+
-			"so check the group's name and dead_letter.topic", topic.Name, q.sub.Group)
+			"so check the group's name and dead_letter.topic", whole.Name, q.sub.Group)
+	}
+	topic := &stretch{whole.Topic, maps.Clone(whole.from), maps.Clone(whole.to)}
+	if !filter.Since.IsZero() {
+		if topic.from, err = q.cluster.At(ctx, topic.List(), filter.Since); err != nil {
+			return nil, err
+		}
 	}
 	if at := filter.At; at != nil && at.Topic == "" {
 		topic.narrow(*at)
 	}
-	return &reading{Queue: q, filter: filter, topic: topic}, nil
+	return &reading{Queue: q, filter: filter, topic: topic, whole: whole}, nil
+}
+
+// loadCommits must follow begin and precede loadReceipts. A hold is in a commit before it has a letter, and has
+// a receipt before it leaves the commits, so in this order every letter's hold is found in one or the other.
+func (r *reading) loadCommits(ctx context.Context) { r.committed, r.commitsErr = r.readCommits(ctx) }
+
+func (r *reading) entry(letter Letter) *Entry {
+	e := &Entry{Letter: letter, State: Redriven}
+	hold := r.committed.hold(letter.Hold)
+	switch at := letter.Position(); {
+	case hold != nil && !hold.Closed && letter.Record.Offset >= hold.Next:
+		e.State, e.held = Pending, hold
+		if letter.Record.Offset == hold.Next && letter.Cause != hold.Cause && hold.Cause != record.Held {
+			// It has failed since it was written.
+			e.Cause, e.Reason = hold.Cause, hold.Reason
+		}
+	case r.receipts.discarded.has(at):
+		e.State = Discarded
+	case hold == nil && !r.receipts.redriven.has(at) && (letter.Hold == 0 || !r.receipts.holds[letter.Hold]):
+		e.State = Pending
+	}
+	return e
 }
 
 func (r *reading) each(ctx context.Context, visit func(*Entry) error) error {
+	// A hold's letters have rising source offsets, except for the copies that a handover can leave.
+	next := map[record.HoldID]int64{}
 	return r.merge(ctx, r.topic, func(m *kafka.Message) error {
 		r.seen.Add(1)
 		letter, err := parseLetter(m)
 		if err != nil {
-			if r.passed.Invalid++; r.passed.Invalid <= invalidToLog {
+			if r.passed.Invalid++; r.passed.Invalid <= invalidToLog && !r.quiet {
 				r.log.Warn("a record in the dead-letter topic cannot be read, and is left where it is", "topic", r.topic.Name,
 					"partition", m.TopicPartition.Partition, "offset", int64(m.TopicPartition.Offset), "error", err)
 			}
 			return nil
 		}
-		switch e := (&Entry{letter, r.redriven.has(letter.Position())}); {
+		if letter.Hold != 0 {
+			if letter.Record.Offset < next[letter.Hold] {
+				return nil
+			}
+			next[letter.Hold] = letter.Record.Offset + 1
+		}
+		switch e := r.entry(letter); {
 		// Subscriptions that share a group have their own topics, and their own apps.
 		case e.Group != r.sub.Group, len(r.sub.Topics) > 0 && !r.sub.Matches(e.Record.Topic):
 			r.passed.Others++
@@ -173,8 +242,8 @@ type stretch struct {
 	from, to map[kafkaclient.TP]int64
 }
 
-// measure fixes the stretch from a time, which may be zero, to the present end. A missing topic has no partitions.
-func (q *Queue) measure(ctx context.Context, name string, since time.Time) (*stretch, error) {
+// measure fixes the stretch from the topic's beginning to its present end. A missing topic has no partitions.
+func (q *Queue) measure(ctx context.Context, name string) (*stretch, error) {
 	topics, err := q.cluster.Topics(ctx, []string{name})
 	if err != nil {
 		return nil, err
@@ -187,11 +256,7 @@ func (q *Queue) measure(ctx context.Context, name string, since time.Time) (*str
 	}
 	var toErr error
 	s.to, toErr = q.cluster.Latest(ctx, s.List())
-	if since.IsZero() {
-		s.from, err = q.cluster.Earliest(ctx, s.List())
-	} else {
-		s.from, err = q.cluster.At(ctx, s.List(), since)
-	}
+	s.from, err = q.cluster.Earliest(ctx, s.List())
 	return s, errors.Join(toErr, err)
 }
 

@@ -3,7 +3,6 @@ package dlq
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -31,6 +30,8 @@ const (
 // Redrive describes a redrive.
 type Redrive struct {
 	Filter
+	// Overtaken sends letters too whose keys have since gone on.
+	Overtaken bool
 	Transport dispatcher.Transport
 	// DrainTimeout is how long calls in flight may take once the redrive is interrupted.
 	DrainTimeout time.Duration
@@ -49,43 +50,53 @@ type Progress struct {
 	Forwarded   int64 `json:"forwarded"`
 	// Skipped letters are those that a rule or tombstones: skip would discard. They stay pending.
 	Skipped int64 `json:"skipped"`
+	Left
+	// Released counts the letters that the keys' owners have delivered, and StillHeld the keys whose letter failed again.
+	Released  int64 `json:"released"`
+	StillHeld int64 `json:"still_held"`
 	// Waiting says what holds the redrive up, if anything does.
 	Waiting string `json:"-"`
 	// Passed is set only at the end.
 	Passed
 }
 
-// Redrive sends the app the pending letters that exist now and that the filter takes. If ctx ends it
-// waits for the calls in flight and notes them, so that the next redrive repeats nothing.
+// Redrive sends the app the pending letters that exist now and that the filter takes, and then has the owners of
+// held keys send theirs. If ctx ends it waits for its calls and notes them, so that the next redrive repeats nothing.
 func (q *Queue) Redrive(ctx context.Context, plan Redrive) (Progress, error) {
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	plan.Pending = true
-	reading, err := q.begin(ctx, plan.Filter)
-	if err != nil || reading.topic.size() == 0 {
-		return Progress{}, err
+	var done Progress
+	err := q.change(ctx, plan.Filter, func(ctx context.Context, c *change) error {
+		chosen, err := c.chooseToRedrive(ctx, plan.Overtaken)
+		if err != nil {
+			return err
+		}
+		if done, err = c.send(ctx, chosen, plan); err != nil {
+			return err
+		}
+		return c.order(ctx, chosen.keys, func(outcome orderOutcome) {
+			done.Released, done.StillHeld, done.Waiting = outcome.released, outcome.stillHeld, outcome.waiting
+			plan.Report(done)
+		})
+	})
+	return done, err
+}
+
+// send redrives the chosen letters that hold no key.
+func (c *change) send(ctx context.Context, chosen *choice, plan Redrive) (Progress, error) {
+	if chosen.unheld > 0 {
+		if err := plan.Transport.Check(ctx); err != nil {
+			return Progress{}, fmt.Errorf("%w; run this where the app can be reached, or give --target", err)
+		}
+		if err := Check(ctx, c.cluster, c.topic.Name, nil); err != nil {
+			return Progress{}, err
+		}
 	}
-	if err := plan.Transport.Check(ctx); err != nil {
-		return Progress{}, fmt.Errorf("%w; run this where the app can be reached, or give --target", err)
-	}
-	if err := errors.Join(Check(ctx, q.cluster, reading.topic.Name, nil), q.ensureReceipts(ctx)); err != nil {
-		return Progress{}, err
-	}
-	unlock, err := q.lock(ctx, stop)
-	if err != nil {
-		return Progress{}, err
-	}
-	defer unlock()
-	if reading.redriven, err = q.loadReceipts(ctx, reading.topic); err != nil {
-		return Progress{}, err
-	}
-	r, err := newRedriver(reading, plan)
+	r, err := newRedriver(c.reading, chosen, plan)
 	if err != nil {
 		return Progress{}, err
 	}
 	defer r.producer.Close()
 	defer r.dispatcher.Close()
-	err = r.run(ctx, stop)
+	err = r.run(ctx, c.stop)
 	done := r.progress()
 	done.Passed = r.passed
 	return done, err
@@ -94,7 +105,7 @@ func (q *Queue) Redrive(ctx context.Context, plan Redrive) (Progress, error) {
 func (q *Queue) ensureReceipts(ctx context.Context) error {
 	receipts := &destination{cluster: q.cluster, kind: forReceipts, name: q.receiptTopic(), sourceLimit: kafkaDefaultLimit}
 	if err := receipts.ensure(ctx); err != nil {
-		return fmt.Errorf("a redrive notes what it has done in a second topic: %w", err)
+		return fmt.Errorf("what has become of dead letters is noted in a second topic: %w", err)
 	}
 	return nil
 }
@@ -103,6 +114,7 @@ func (q *Queue) ensureReceipts(ctx context.Context) error {
 type redriver struct {
 	*reading
 	plan       Redrive
+	chosen     *choice
 	stages     *stages.Stages // nil if the subscription has none
 	producer   *producer.Producer
 	dispatcher *dispatcher.Dispatcher
@@ -114,7 +126,7 @@ type redriver struct {
 	skipped atomic.Int64
 }
 
-func newRedriver(reading *reading, plan Redrive) (*redriver, error) {
+func newRedriver(reading *reading, chosen *choice, plan Redrive) (*redriver, error) {
 	sub := *reading.sub
 	sub.MaxAge, sub.KeepLatest = 0, false
 	if sub.Retry.Attempts == 0 {
@@ -127,7 +139,7 @@ func newRedriver(reading *reading, plan Redrive) (*redriver, error) {
 		return nil, err
 	}
 	r := &redriver{
-		reading: reading, plan: plan, stages: stages, producer: producer.New(reading.cluster, reading.log), ledger: newLedger(),
+		reading: reading, plan: plan, chosen: chosen, stages: stages, producer: producer.New(reading.cluster, reading.log), ledger: newLedger(),
 		sources: map[record.TopicPartition]*dispatcher.Partition{},
 	}
 	r.dispatcher = dispatcher.New(policy, dispatcher.Options{Transport: plan.Transport, Diverter: NewWriter(r.producer, &sub, r.log), Log: r.log})
@@ -146,6 +158,9 @@ func (r *redriver) run(ctx context.Context, stop context.CancelCauseFunc) error 
 	}()
 
 	err := r.each(ctx, func(e *Entry) error {
+		if e.Held() || !r.chosen.takes(e) {
+			return nil
+		}
 		r.chunk, r.bytes = append(r.chunk, e), r.bytes+e.Record.Footprint()
 		if len(r.chunk) < chunkLetters && r.bytes < chunkBytes {
 			return nil
@@ -187,7 +202,7 @@ func (r *redriver) send(ctx context.Context, limit int64) error {
 			continue
 		}
 		r.ledger.hold(e)
-		source := record.TopicPartition{Topic: e.Record.Topic, Partition: e.Record.Partition}
+		source := e.sourcePartition()
 		bySource[source] = append(bySource[source], e.Record)
 	}
 	for source, records := range bySource {
@@ -212,7 +227,7 @@ func (r *redriver) keepNotes(ctx context.Context, drained <-chan struct{}) error
 			last = true
 		}
 		deadline, cancel := context.WithTimeout(ctx, receiptTimeout)
-		err := r.writeReceipts(deadline, r.producer, r.ledger.takeFinished())
+		err := r.writeReceipts(deadline, r.producer, r.ledger.takeFinished(), false)
 		cancel()
 		if err != nil {
 			return err
@@ -222,7 +237,7 @@ func (r *redriver) keepNotes(ctx context.Context, drained <-chan struct{}) error
 }
 
 func (r *redriver) progress() Progress {
-	p := Progress{Read: r.seen.Load(), Total: r.topic.size(), Skipped: r.skipped.Load()}
+	p := Progress{Read: r.seen.Load(), Total: r.topic.size(), Skipped: r.skipped.Load(), Left: r.chosen.left}
 	stats := r.dispatcher.Stats()
 	p.Acked, p.Forwarded = int64(stats.Verdicts[dispatcher.Ack]), int64(stats.Forwarded)
 	for _, n := range stats.DeadLetters {

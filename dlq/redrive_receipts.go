@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
@@ -34,6 +33,16 @@ type receipt struct {
 	TopicID string `json:"topic_id"`
 	// Runs are a partition, an offset, and how many letters from there on.
 	Runs [][3]int64 `json:"runs"`
+	// Discarded says that the runs' letters were given up, and not sent.
+	Discarded bool `json:"discarded,omitempty"`
+	// Holds have ended. That takes in all their letters, also a copy that a former owner writes afterwards.
+	Holds []string `json:"holds,omitempty"`
+}
+
+// receipts is what the receipt topic says of a stretch of letters.
+type receipts struct {
+	redriven, discarded positions
+	holds               map[record.HoldID]bool
 }
 
 // receiptTopic ends in .dlq, so that no subscription's pattern matches it.
@@ -64,14 +73,13 @@ func (s positions) has(p Position) bool {
 	return bits != nil && bits[p.Offset%pageSize/64]&(1<<(p.Offset%64)) != 0
 }
 
-// loadReceipts returns the letters of a stretch that have been redriven.
-func (q *Queue) loadReceipts(ctx context.Context, letters *stretch) (positions, error) {
-	receipts, err := q.measure(ctx, q.receiptTopic(), time.Time{})
+func (q *Queue) loadReceipts(ctx context.Context, letters *stretch) (receipts, error) {
+	found := receipts{positions{}, positions{}, map[record.HoldID]bool{}}
+	receipts, err := q.measure(ctx, q.receiptTopic())
 	if err != nil {
-		return nil, err
+		return found, err
 	}
-	redriven := positions{}
-	return redriven, q.merge(ctx, receipts, func(m *kafka.Message) error {
+	return found, q.merge(ctx, receipts, func(m *kafka.Message) error {
 		var r receipt
 		if err := json.Unmarshal(m.Value, &r); err != nil || r.Version < receiptVersion {
 			q.log.Warn("ignoring a record that is not a receipt of a redrive", "topic", receipts.Name,
@@ -81,8 +89,16 @@ func (q *Queue) loadReceipts(ctx context.Context, letters *stretch) (positions, 
 		if r.Version > receiptVersion {
 			return fmt.Errorf("topic %q has a receipt of format version %d, and this Pushka reads %d: use a newer one", receipts.Name, r.Version, receiptVersion)
 		}
-		if r.Group == q.sub.Group && r.Topic == letters.Name && (r.TopicID == letters.ID || r.TopicID == "" || letters.ID == "") {
-			r.addTo(redriven, letters)
+		if r.Group != q.sub.Group || r.Topic != letters.Name || r.TopicID != letters.ID && r.TopicID != "" && letters.ID != "" {
+			return nil
+		}
+		for _, hold := range r.Holds {
+			found.holds[parseHold(hold)] = true
+		}
+		if r.Discarded {
+			r.addTo(found.discarded, letters)
+		} else {
+			r.addTo(found.redriven, letters)
 		}
 		return nil
 	})
@@ -101,24 +117,49 @@ func (r *receipt) addTo(redriven positions, letters *stretch) {
 	}
 }
 
-// writeReceipts records letters as redriven. They come in the order in which they were finished, and
+// writeReceipts records letters as redriven or discarded. They come in the order in which they were finished, and
 // are written in it, so that no crash leaves a key's later letter recorded without its earlier one.
-func (r *reading) writeReceipts(ctx context.Context, p *producer.Producer, finished []Position) error {
+func (r *reading) writeReceipts(ctx context.Context, p *producer.Producer, finished []Position, discarded bool) error {
 	for letters := range slices.Chunk(finished, lettersPerReceipt) {
-		value, err := json.Marshal(receipt{receiptVersion, r.sub.Group, r.topic.Name, r.topic.ID, runsOf(letters)})
-		if err != nil {
-			return err
-		}
-		results, err := p.Send(ctx, []producer.Record{{Topic: r.receiptTopic(), Key: []byte(r.sub.Group), Value: value}})
-		if err == nil {
-			err = results[0].Err
-		}
-		if err != nil {
-			return fmt.Errorf("cannot note in topic %q what has been redriven, so up to %d letters will be sent again: %w",
-				r.receiptTopic(), len(finished), err)
+		if err := r.writeReceipt(ctx, p, receipt{TopicID: r.topic.ID, Runs: runsOf(letters), Discarded: discarded}); err != nil {
+			return fmt.Errorf("cannot note in topic %q what has been done, so up to %d letters stay pending: %w", r.receiptTopic(), len(finished), err)
 		}
 	}
 	return nil
+}
+
+// NoteEnded records holds as ended. It fails with ErrUnusable if waiting cannot help.
+func (q *Queue) NoteEnded(ctx context.Context, p *producer.Producer, ended []record.HoldID) error {
+	if !q.receiptsReady {
+		if err := q.ensureReceipts(ctx); err != nil {
+			return err
+		}
+	}
+	q.receiptsReady = false
+	for ids := range slices.Chunk(ended, lettersPerReceipt) {
+		r := receipt{Runs: [][3]int64{}}
+		for _, id := range ids {
+			r.Holds = append(r.Holds, holdText(id))
+		}
+		if err := q.writeReceipt(ctx, p, r); err != nil {
+			return fmt.Errorf("writing to topic %q: %w", q.receiptTopic(), err)
+		}
+	}
+	q.receiptsReady = true
+	return nil
+}
+
+func (q *Queue) writeReceipt(ctx context.Context, p *producer.Producer, r receipt) error {
+	r.Version, r.Group, r.Topic = receiptVersion, q.sub.Group, q.sub.DeadLetter.Topic
+	value, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	results, err := p.Send(ctx, []producer.Record{{Topic: q.receiptTopic(), Key: []byte(q.sub.Group), Value: value}})
+	if err != nil {
+		return err
+	}
+	return results[0].Err
 }
 
 func runsOf(letters []Position) (runs [][3]int64) {

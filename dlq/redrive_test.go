@@ -13,7 +13,7 @@ func emptyQueue(t *testing.T, k *testkafka.Cluster) (*Queue, *clienttest.Log) {
 	t.Helper()
 	c, log := clienttest.Open(t, config.Kafka{Brokers: k.Brokers})
 	sub := &config.Subscription{Group: "billing", DeadLetter: config.DeadLetter{Topic: k.Name("dead")}}
-	return NewQueue(c, sub, c.Log()), log
+	return NewQueue(c, sub, nil, c.Log()), log
 }
 
 func TestReceiptsGoOnlyToATopicThatKeepsThem(t *testing.T) {

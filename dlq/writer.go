@@ -56,29 +56,30 @@ func NewWriter(p *producer.Producer, sub *config.Subscription, log *slog.Logger)
 	}
 }
 
-// Divert writes r and returns nil once the broker has confirmed it. It tries for ever, and fails only
+// Divert writes r and returns its place once the broker has confirmed it. It tries for ever, and fails only
 // when ctx ends or the producer is closed.
-func (w *Writer) Divert(ctx context.Context, r *record.Record, d record.Diversion, trace *dispatcher.Trace) error {
+func (w *Writer) Divert(ctx context.Context, r *record.Record, d record.Diversion, trace *dispatcher.Trace) (record.Place, error) {
 	out := w.outgoing(r, d, trace)
-	err := w.write(ctx, out)
+	at, err := w.write(ctx, out)
 	if err == nil {
-		return nil
+		return at, nil
 	}
 	w.wait(out.Topic)
 	defer func() { w.stopWaiting(out.Topic, err == nil) }()
 	for backoff := firstBackoff; err != nil; backoff = min(2*backoff, maxBackoff) {
 		if ctx.Err() != nil || errors.Is(err, kafkaclient.ErrClosed) {
-			return err
+			return at, err
 		}
 		w.complain(r, out, err)
 		if out.Topic == w.topic {
 			w.repairer.repair(ctx)
+			out.Partition = w.repairer.existing(ctx, d.Partition)
 		}
 		// The jitter also parts records that were refused only because they shared a batch.
 		sleep.For(ctx, backoff/2+rand.N(backoff/2))
-		err = w.write(ctx, out)
+		at, err = w.write(ctx, out)
 	}
-	return nil
+	return at, nil
 }
 
 // outgoing leaves the record to be stamped now: with its old time, retention could delete it at once, or
@@ -87,7 +88,8 @@ func (w *Writer) outgoing(r *record.Record, d record.Diversion, trace *dispatche
 	if d.Cause == record.Forwarded {
 		return producer.Record{Topic: d.Topic, Key: r.Key, Value: r.Value, Headers: r.Headers}
 	}
-	return producer.Record{Topic: w.topic, Key: r.Key, Value: r.Value, Headers: withTrace(letterHeaders(r, w.group, d), trace)}
+	headers := withTrace(letterHeaders(r, w.group, d), trace)
+	return producer.Record{Topic: w.topic, Partition: d.Partition, Key: r.Key, Value: r.Value, Headers: headers}
 }
 
 // withTrace puts trace, if there is one, in place of the record's own trace context.
@@ -99,12 +101,12 @@ func withTrace(headers []record.Header, trace *dispatcher.Trace) []record.Header
 	return traceheader.Replace(headers, traceheader.State, trace.State)
 }
 
-func (w *Writer) write(ctx context.Context, out producer.Record) error {
+func (w *Writer) write(ctx context.Context, out producer.Record) (record.Place, error) {
 	results, err := w.producer.Send(ctx, []producer.Record{out})
 	if err != nil {
-		return err
+		return record.Place{}, err
 	}
-	return results[0].Err
+	return record.Place{Partition: results[0].Partition, Offset: results[0].Offset}, results[0].Err
 }
 
 func (w *Writer) wait(topic string) {

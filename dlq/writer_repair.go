@@ -56,3 +56,15 @@ func (r *repairer) createIfMissing(ctx context.Context) error {
 	}
 	return Ensure(ctx, r.cluster, t.name, kafkaclient.Names(topics))
 }
+
+// existing maps a hold's partition onto a topic that was recreated with fewer, as the reading of its letters does.
+func (r *repairer) existing(ctx context.Context, partition *int32) *int32 {
+	if partition == nil {
+		return nil
+	}
+	topics, err := r.cluster.Topics(ctx, []string{r.sub.DeadLetter.Topic})
+	if err != nil || topics[0].Partitions == 0 {
+		return partition
+	}
+	return new(*partition % int32(topics[0].Partitions)) //nolint:gosec // Kafka counts them in 32 bits.
+}

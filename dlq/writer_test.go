@@ -42,7 +42,7 @@ func divert(t *testing.T, w *dlq.Writer, r *record.Record, d record.Diversion, t
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), testkafka.Patience)
 	defer cancel()
-	if err := w.Divert(ctx, r, d, trace); err != nil {
+	if _, err := w.Divert(ctx, r, d, trace); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -113,7 +113,10 @@ func TestRefusedLettersWaitUntilTheBrokerTakesThem(t *testing.T) {
 	start := time.Now()
 	done := make(chan error, letters)
 	for range letters {
-		go func() { done <- w.Divert(t.Context(), &record.Record{Topic: "orders"}, rejection, nil) }()
+		go func() {
+			_, err := w.Divert(t.Context(), &record.Record{Topic: "orders"}, rejection, nil)
+			done <- err
+		}()
 	}
 	log.Await("an ACL is missing")
 	if err := refusals.Wait(t.Context(), 4); err != nil || len(done) > 0 {
@@ -122,7 +125,7 @@ func TestRefusedLettersWaitUntilTheBrokerTakesThem(t *testing.T) {
 
 	abandoned, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	if err := w.Divert(abandoned, &record.Record{}, record.Diversion{Cause: record.Forwarded, Topic: "absent"}, nil); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := w.Divert(abandoned, &record.Record{}, record.Diversion{Cause: record.Forwarded, Topic: "absent"}, nil); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a write whose context ended gave %v", err)
 	}
 

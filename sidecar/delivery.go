@@ -34,6 +34,7 @@ func newDelivery(s *subscription, p *membership.Partition) *delivery {
 	d := &delivery{Partition: p, faults: s.faults}
 	d.lanes = s.dispatcher.Open(d)
 	if !p.From.Paused {
+		s.keeper.Keep(p, d.lanes)
 		d.source = s.reader.Open(reader.Source{Name: p.Name, Topic: p.From.Topic, Offset: p.From.Base, LeaderEpoch: p.From.LeaderEpoch, Keep: p.Keep})
 	}
 	return d

@@ -18,6 +18,7 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/internal/sleep"
 	"github.com/pushka-sidecar/pushka/internal/stages"
+	"github.com/pushka-sidecar/pushka/sidecar/keeper"
 	"github.com/pushka-sidecar/pushka/sidecar/membership"
 	"github.com/pushka-sidecar/pushka/sidecar/reader"
 	"github.com/pushka-sidecar/pushka/sidecar/status"
@@ -28,6 +29,8 @@ const (
 	// adminTimeout bounds one round of admin calls, and retryPause is the wait before the next.
 	adminTimeout = 5 * time.Second
 	retryPause   = time.Second
+	// The letters of held keys get this part of the buffer again, while they are read back.
+	lettersPart = 4
 )
 
 // subscription is what lasts from one membership of a group to the next.
@@ -48,6 +51,7 @@ type subscription struct {
 	reader     *reader.Reader
 	// newCursors gets a value when a partition may have some.
 	newCursors chan struct{}
+	keeper     *keeper.Keeper
 	owner      *owner
 	states     *states
 	events     rebalanceEvents
@@ -85,6 +89,10 @@ func newSubscription(s *Sidecar, cfg *config.Subscription) (*subscription, error
 	sub.newCursors = make(chan struct{}, 1)
 	sub.reader, sub.owner = reader.New(s.cluster, sub.buffer), newOwner(sub)
 	sub.states = newStates(sub)
+	sub.keeper = keeper.New(keeper.Options{
+		Subscription: cfg, Dispatcher: sub.dispatcher, Producer: s.producer, Stages: planner,
+		Budget: sub.buffer / lettersPart, Log: log, Note: sub.faults.note,
+	})
 	sub.instance = strings.ToLower(rand.Text()[:8])
 	sub.events.log, sub.events.held = log, map[record.TopicPartition]bool{}
 	if cfg.Target.OnRebalance != "" {
@@ -120,6 +128,10 @@ func (s *subscription) run(ctx context.Context) error {
 	defer s.owner.await((*membership.Machine).HasLateCalls)
 
 	topics, err := s.awaitTopics(ctx)
+	if err == nil {
+		s.keeper.CheckAccess(ctx)
+		watching.Go(func() { s.keeper.Run(ctx) })
+	}
 	for err == nil && ctx.Err() == nil {
 		s.phase.Store(status.WaitingForApp)
 		if !s.app.await(ctx) {

@@ -18,12 +18,14 @@ import (
 	"github.com/pushka-sidecar/pushka/internal/render"
 	"github.com/pushka-sidecar/pushka/internal/stages"
 	"github.com/pushka-sidecar/pushka/ops/group"
+	"github.com/pushka-sidecar/pushka/sidecar/keeper"
 )
 
 type dlqCmd struct {
 	List    dlqListCmd    `cmd:"" help:"List the dead letters, and sum them up by reason."`
 	Show    dlqShowCmd    `cmd:"" help:"Print dead letters whole: origin, reason, headers and value."`
 	Redrive dlqRedriveCmd `cmd:"" help:"Send pending dead letters to the app again."`
+	Discard dlqDiscardCmd `cmd:"" help:"Give pending dead letters up, and release the keys that they hold."`
 }
 
 // letterFlags choose a subscription's dead letters.
@@ -31,7 +33,7 @@ type letterFlags struct {
 	source
 	Letter string         `arg:"" optional:"" help:"Only this letter: its PARTITION/OFFSET, or its record's TOPIC/PARTITION/OFFSET."`
 	Since  string         `placeholder:"TIME" help:"Only those dead-lettered since then: 2026-01-02T15:04:05Z, or a span such as 1h."`
-	Cause  []record.Cause `enum:"exhausted,rejected,crashed,undecodable,too_large,rule,operator" help:"Only those with these causes: ${enum}."`
+	Cause  []record.Cause `enum:"exhausted,rejected,crashed,undecodable,too_large,rule,operator,held" help:"Only those with these causes: ${enum}."`
 	Key    *string        `placeholder:"KEY" help:"Only those with this Kafka key."`
 	JSON   bool           `help:"Print JSON."`
 }
@@ -67,7 +69,7 @@ func (f *letterFlags) open(n need, log *slog.Logger) (*letters, error) {
 	if l.cluster, err = connect(dlq.ClientSettings(l.cfg.Kafka), log); err != nil {
 		return nil, err
 	}
-	l.Queue = dlq.NewQueue(l.cluster, l.sub, log)
+	l.Queue = dlq.NewQueue(l.cluster, l.sub, keeper.Commits(l.cluster, l.sub.Group), log)
 	return l, nil
 }
 
@@ -80,8 +82,22 @@ func parseLetter(text string) (*dlq.Position, error) {
 
 // print passes the chosen letters to a view, and ends it with their summary.
 func (l *letters) print(ctx context.Context, v view) error {
+	return l.printFrom(v, func(visit func(*dlq.Entry) error) (dlq.Passed, error) { return l.Read(ctx, l.filter, visit) })
+}
+
+// preview prints the letters that a command would act on.
+func (l *letters) preview(asJSON bool, read func(visit func(*dlq.Entry) error) (dlq.Left, dlq.Passed, error)) error {
+	defer fmt.Fprintln(os.Stderr, "Dry run: nothing was sent or changed.")
+	return l.printFrom(listView(asJSON, false, true), func(visit func(*dlq.Entry) error) (dlq.Passed, error) {
+		left, passed, err := read(visit)
+		printLeft(os.Stderr, left)
+		return passed, err
+	})
+}
+
+func (l *letters) printFrom(v view, read func(visit func(*dlq.Entry) error) (dlq.Passed, error)) error {
 	var summary dlq.Summary
-	passed, err := l.Read(ctx, l.filter, func(e *dlq.Entry) error {
+	passed, err := read(func(e *dlq.Entry) error {
 		summary.Add(e)
 		return v.letter(e)
 	})
@@ -108,7 +124,7 @@ func (l *letters) missing(found int64) error {
 
 type dlqListCmd struct {
 	letterFlags
-	Pending bool `help:"Only those that have not been redriven."`
+	Pending bool `help:"Only those that have been neither redriven nor discarded."`
 	Summary bool `help:"Print only the summary."`
 }
 
@@ -143,7 +159,8 @@ func (c *dlqShowCmd) Run(ctx context.Context, log *slog.Logger) error {
 
 type dlqRedriveCmd struct {
 	letterFlags
-	DryRun bool `help:"List what would be sent, and change nothing."`
+	Overtaken bool `help:"Also those whose key has since gone on: the app gets an old record after newer ones."`
+	DryRun    bool `help:"List what would be sent, and change nothing."`
 }
 
 func (c *dlqRedriveCmd) Run(ctx context.Context, log *slog.Logger) error {
@@ -157,8 +174,9 @@ func (c *dlqRedriveCmd) Run(ctx context.Context, log *slog.Logger) error {
 	}
 	defer l.cluster.Close()
 	if l.filter.Pending = true; c.DryRun {
-		defer fmt.Fprintln(os.Stderr, "Dry run: nothing was sent.")
-		return l.print(ctx, listView(c.JSON, false, true))
+		return l.preview(c.JSON, func(visit func(*dlq.Entry) error) (dlq.Left, dlq.Passed, error) {
+			return l.PreviewRedrive(ctx, l.filter, c.Overtaken, visit)
+		})
 	}
 	toApp, err := transport.New(l.sub)
 	if err != nil {
@@ -167,12 +185,11 @@ func (c *dlqRedriveCmd) Run(ctx context.Context, log *slog.Logger) error {
 	defer toApp.Close()
 
 	meter := newMeter()
-	done, err := l.Redrive(ctx, dlq.Redrive{Filter: l.filter, Transport: toApp, DrainTimeout: l.cfg.DrainTimeout, Report: meter.show})
+	done, err := l.Redrive(ctx, dlq.Redrive{
+		Filter: l.filter, Overtaken: c.Overtaken, Transport: toApp, DrainTimeout: l.cfg.DrainTimeout, Report: meter.show,
+	})
 	meter.clear()
-	if errors.Is(err, context.Canceled) {
-		err = errors.New("interrupted; run the same command to go on")
-	}
-	if err == nil {
+	if err = resumable(err); err == nil {
 		err = l.missing(found(done))
 	}
 	switch {
@@ -182,7 +199,48 @@ func (c *dlqRedriveCmd) Run(ctx context.Context, log *slog.Logger) error {
 		return errors.Join(err, render.JSON(os.Stdout, done))
 	}
 	fmt.Println(lastWord(done, l.filter, err))
+	printLeft(os.Stdout, done.Left)
 	printPassed(done.Passed)
+	return err
+}
+
+type dlqDiscardCmd struct {
+	letterFlags
+	DryRun bool `help:"List what would be discarded, and change nothing."`
+}
+
+func (c *dlqDiscardCmd) Run(ctx context.Context, log *slog.Logger) error {
+	l, err := c.open(needGroup, log)
+	if err != nil {
+		return err
+	}
+	defer l.cluster.Close()
+	if l.filter.Pending = true; c.DryRun {
+		return l.preview(c.JSON, func(visit func(*dlq.Entry) error) (dlq.Left, dlq.Passed, error) {
+			return l.PreviewDiscard(ctx, l.filter, visit)
+		})
+	}
+	done, err := l.Discard(ctx, l.filter)
+	if err = resumable(err); err == nil {
+		err = l.missing(done.Discarded + done.Behind)
+	}
+	switch {
+	case err != nil:
+		return err
+	case c.JSON:
+		return render.JSON(os.Stdout, done)
+	}
+	fmt.Printf("Discarded %s, and released %s.\n", render.Plural(done.Discarded, "letter"), render.Plural(done.Released, "held key"))
+	printLeft(os.Stdout, done.Left)
+	printPassed(done.Passed)
+	return nil
+}
+
+// resumable words an interruption, after which a command has noted all that it did.
+func resumable(err error) error {
+	if errors.Is(err, context.Canceled) {
+		return errors.New("interrupted; run the same command to go on")
+	}
 	return err
 }
 

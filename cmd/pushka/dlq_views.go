@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"time"
@@ -54,7 +55,7 @@ func (v *tableView) letter(e *dlq.Entry) error {
 	if v.table == nil {
 		v.table = render.NewTable(v.out, "LETTER", "WRITTEN", "STATE", "SOURCE", "KEY", "CAUSE", "ATTEMPTS", "REASON")
 	}
-	v.table.Row(e.Position(), e.Written.UTC().Format(time.RFC3339), letterState(e), render.Cut(e.Source().String(), 300),
+	v.table.Row(e.Position(), e.Written.UTC().Format(time.RFC3339), e.State, render.Cut(e.Source().String(), 300),
 		render.Key(e.Record.Key), render.Cut(string(e.Cause), reasonInRow), e.Attempts, render.Cut(e.Reason, reasonInRow))
 	if v.rows++; v.rows%rowsAtOnce == 0 {
 		return v.table.Flush()
@@ -83,8 +84,12 @@ func (v *tableView) end(topic string, summary *dlq.Summary, passed dlq.Passed) e
 	if v.narrowed {
 		noun = "matching dead letter"
 	}
-	fmt.Fprintf(v.out, "%s in %s: %s pending, %s redriven.\n",
+	fmt.Fprintf(v.out, "%s in %s: %s pending, %s redriven",
 		render.Plural(summary.Total(), noun), topic, render.Count(summary.Pending), render.Count(summary.Redriven))
+	if summary.Discarded > 0 {
+		fmt.Fprintf(v.out, ", %s discarded", render.Count(summary.Discarded))
+	}
+	fmt.Fprintln(v.out, ".")
 	defer printPassed(passed)
 	return v.out.Flush()
 }
@@ -98,11 +103,14 @@ func printPassed(passed dlq.Passed) {
 	}
 }
 
-func letterState(e *dlq.Entry) string {
-	if e.Redriven {
-		return "redriven"
+func printLeft(out io.Writer, left dlq.Left) {
+	if left.Overtaken > 0 {
+		fmt.Fprintf(out, "Left pending: %s, whose keys have since gone on. --overtaken sends them all the same, and pushka dlq discard gives them up.\n",
+			render.Plural(left.Overtaken, "overtaken letter"))
 	}
-	return "pending"
+	if left.Behind > 0 {
+		fmt.Fprintf(out, "Left pending: %s of held keys, behind an earlier letter that the flags leave out.\n", render.Plural(left.Behind, "letter"))
+	}
 }
 
 // decodingView decodes letters for another view, as far as it can.
@@ -129,7 +137,7 @@ func (showView) letter(e *dlq.Entry) error {
 	const layout = "2006-01-02T15:04:05.000Z07:00"
 	table := render.NewTable(os.Stdout)
 	table.Row("Letter", e.Position())
-	table.Row("State", letterState(e))
+	table.Row("State", e.State)
 	table.Row("Written", e.Written.UTC().Format(layout))
 	table.Row("Source", e.Source())
 	if e.Record.TimestampMs > 0 {
@@ -209,8 +217,8 @@ func (v *jsonView) end(topic string, summary *dlq.Summary, passed dlq.Passed) er
 
 func letterHeading(e *dlq.Entry) map[string]any {
 	return withBytes("key", e.Record.Key, map[string]any{
-		"partition": e.Partition, "offset": e.Offset, "written": e.Written.UTC(), "state": letterState(e), "source": e.Source(),
-		"timestamp_ms": e.Record.TimestampMs, "cause": e.Cause, "attempts": e.Attempts, "reason": e.Reason,
+		"partition": e.Partition, "offset": e.Offset, "written": e.Written.UTC(), "state": e.State, "source": e.Source(),
+		"timestamp_ms": e.Record.TimestampMs, "cause": e.Cause, "attempts": e.Attempts, "reason": e.Reason, "holds_key": e.Held(),
 	})
 }
 
@@ -273,7 +281,9 @@ func (m *meter) clear() {
 }
 
 // found counts the letters that a redrive has taken up.
-func found(p dlq.Progress) int64 { return p.Acked + p.FailedAgain + p.Forwarded + p.Skipped }
+func found(p dlq.Progress) int64 {
+	return p.Acked + p.FailedAgain + p.Forwarded + p.Skipped + p.Released + p.StillHeld + p.Overtaken + p.Behind
+}
 
 // lastWord sums a redrive up. Flags that chose nothing must not look like a queue that is now empty.
 func lastWord(p dlq.Progress, filter dlq.Filter, err error) string {
@@ -291,6 +301,12 @@ func outcome(p dlq.Progress) string {
 	text := fmt.Sprintf("%s acked, %s dead-lettered again", render.Count(p.Acked), render.Count(p.FailedAgain))
 	if p.Forwarded > 0 {
 		text += ", " + render.Count(p.Forwarded) + " forwarded"
+	}
+	if p.Released > 0 {
+		text += ", " + render.Count(p.Released) + " of held keys delivered by their sidecars"
+	}
+	if p.StillHeld > 0 {
+		text += ", " + render.Plural(p.StillHeld, "key") + " failed again and still held"
 	}
 	if p.Skipped > 0 {
 		text += ", " + render.Count(p.Skipped) + " skipped by a rule and still pending"

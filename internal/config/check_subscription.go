@@ -34,6 +34,7 @@ func (sub *Subscription) check(s section) {
 		"would end the retries that attempts: 0 keeps up for ever; remove one of the two")
 	within(s, "rate_limit", sub.RateLimit, 0, 1e9)
 	within(s, "max_age", sub.MaxAge, 0, 100*365*day)
+	s.oneOf("dead_letter.hold", sub.DeadLetter.Hold, HoldFailures, HoldAll, HoldNone)
 	s.oneOf("tombstones", sub.Tombstones, Deliver, Skip)
 	sub.Decode.check(s.at("decode"))
 	if s.atMost("rules", len(sub.Rules), maxRules) {

@@ -204,7 +204,16 @@ type Retry struct {
 // DeadLetter names the topic for records that keep failing.
 type DeadLetter struct {
 	Topic string `yaml:"topic"`
+	// Hold says which dead letters keep their key from going on.
+	Hold string `yaml:"hold"`
 }
+
+// Values of DeadLetter.Hold.
+const (
+	HoldFailures = "failures"
+	HoldAll      = "all"
+	HoldNone     = "none"
+)
 
 // Values of Decode.Key and Decode.Value.
 const (

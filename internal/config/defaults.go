@@ -40,6 +40,7 @@ func defaultSubscription() Subscription {
 		Concurrency: Concurrency{Min: 1, PerKey: 1},
 		Batch:       Batch{MaxRecords: 500},
 		Retry:       Retry{Attempts: 8, Backoff: time.Second, MaxBackoff: time.Minute, OutageGuard: true},
+		DeadLetter:  DeadLetter{Hold: HoldFailures},
 		Tombstones:  Deliver,
 		Decode:      Decode{Key: DecodeBytes, Value: DecodeBytes},
 	}
@@ -73,7 +74,7 @@ func (c *Config) derive(r *report) {
 }
 
 func (s *Subscription) derive(r *report, path string) {
-	foldWords(&s.Target.Mode, &s.Target.Format, &s.Ordering, &s.Tombstones, &s.Decode.Key, &s.Decode.Value, &s.Decode.Registry.ApicurioID)
+	foldWords(&s.Target.Mode, &s.Target.Format, &s.Ordering, &s.DeadLetter.Hold, &s.Tombstones, &s.Decode.Key, &s.Decode.Value, &s.Decode.Registry.ApicurioID)
 	for i := range s.Rules {
 		foldWords(&s.Rules[i].Then)
 	}

@@ -86,6 +86,19 @@ type Diversion struct {
 	Topic string
 	// Attempts is the number of failures counted against the record.
 	Attempts int
+	// Hold, unless zero, is the hold that the letter belongs to.
+	Hold HoldID
+	// Partition, unless nil, is where the letter goes whatever its key: to the other letters of its hold.
+	Partition *int32
+}
+
+// HoldID names a hold: a dead letter that keeps its key from going on, and the records that have followed it.
+type HoldID uint64
+
+// Place is where a topic has stored a diverted record.
+type Place struct {
+	Partition int32
+	Offset    int64
 }
 
 // Cause is the way in which a record was finished.
@@ -100,6 +113,7 @@ const (
 	TooLarge    Cause = "too_large"
 	Rule        Cause = "rule"
 	Operator    Cause = "operator"
+	Held        Cause = "held"
 )
 
 // Causes for which a record is finished with neither an ack nor a dead letter. Rule and Operator

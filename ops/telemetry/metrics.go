@@ -47,7 +47,7 @@ var instruments = []instrument{
 	{"pushka.dead_letters", "{record}", "Dead letters that the broker confirmed, by cause.", counter,
 		byCause(func(s *subscription) map[record.Cause]uint64 { return s.DeadLetters },
 			record.Exhausted, record.Rejected, record.Crashed, record.Undecodable,
-			record.TooLarge, record.Rule, record.Operator)},
+			record.TooLarge, record.Rule, record.Operator, record.Held)},
 	{"pushka.skipped", "{record}", "Records finished without being delivered or copied, by cause.", counter,
 		byCause(func(s *subscription) map[record.Cause]uint64 { return s.Skipped },
 			record.TooOld, record.Superseded, record.Tombstone, record.Rule, record.Operator)},

@@ -71,3 +71,6 @@ func (r *bitReader) text() string {
 	}
 	return string(text)
 }
+
+// End is the offset from which s covers no record.
+func (s State) End() int64 { return s.end() }

@@ -80,7 +80,7 @@ func (w *Writer) Write(ctx context.Context, updates map[record.TopicPartition]Up
 }
 
 func (w *Writer) record(k key, value []byte) producer.Record {
-	return producer.Record{Topic: Name(w.group), FirstPartition: true, Key: k.encode(w.group), Value: value}
+	return producer.Record{Topic: Name(w.group), Partition: new(int32(0)), Key: k.encode(w.group), Value: value}
 }
 
 // send returns results only if every record was written.

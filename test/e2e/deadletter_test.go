@@ -32,7 +32,7 @@ func TestALoneBadRecordOnAQuietTopicIsDeadLetteredAfterItsAttempts(t *testing.T)
 		s := harness.New(t, harness.Options{Mode: c.mode})
 		bad := s.Produce(harness.Keyed(1, 1)...)[0]
 		s.App.Handle(always(c.answer))
-		settings := []string{"retry.attempts: 8"}
+		settings := []string{"retry.attempts: 8", noHolds}
 		if c.answer == harness.Hang {
 			// A call that times out on a busy machine may never reach the app, which then counts too few.
 			s.History.Bad(bad)
@@ -162,7 +162,7 @@ func TestARecordThatKillsTheAppIsTheOnlyDeadLetter(t *testing.T) {
 			r.Sleep(time.Millisecond)
 			return harness.Ack
 		})
-		s.Start("retry.attempts: 1")
+		s.Start("retry.attempts: 1", noHolds)
 		wantLetter(t, s.Finish(killer)[0], "cause", "crashed")
 	})
 }
@@ -179,7 +179,7 @@ func TestARecordsCountsAndWaitFollowItFromMemberToMember(t *testing.T) {
 		"crashes":     {harness.Crash, 2, "crashed"},
 		"Retry-After": {harness.Busy(time.Hour), 1, ""},
 	}, func(t *testing.T, c fate) {
-		s := harness.New(t, harness.Options{Settings: []string{"retry.attempts: 3"}})
+		s := harness.New(t, harness.Options{Settings: []string{"retry.attempts: 3", noHolds}})
 		s.App.Handle(always(c.answer))
 		bad := s.Produce(harness.Keyed(1, 1)...)[0]
 		s.History.Bad(bad)

@@ -31,7 +31,7 @@ func TestGoodRecordsAreAckedInOrderAndExactlyTheBadOnesAreDeadLetters(t *testing
 			}
 			return harness.Ack
 		})
-		s.Start("retry.attempts: 3")
+		s.Start("retry.attempts: 3", noHolds)
 		for _, letter := range s.Finish(bad...) {
 			wantLetter(t, letter, "cause", "exhausted", "attempts", "3", "group", s.Group)
 		}

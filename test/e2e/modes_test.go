@@ -75,7 +75,7 @@ func TestAFailedBatchIsSplitUntilOnlyItsBadRecordIsCharged(t *testing.T) {
 		s := harness.New(t, c.options)
 		bad := s.Produce(harness.Keyed(3000, 300)...)[2000]
 		s.App.Handle(only(harness.Fault(harness.Status(c.status)), 2000))
-		s.Start("retry.attempts: 2")
+		s.Start("retry.attempts: 2", noHolds)
 		wantLetter(t, s.Finish(bad)[0], "cause", c.cause)
 		for _, d := range s.App.Deliveries() {
 			if d.Attempt > 1 && d.ID != bad {
@@ -98,7 +98,7 @@ func TestWhatFollowsAFailureInARunIsSentAgainAfterItAtNoCost(t *testing.T) {
 			}
 			return harness.Ack
 		})
-		s.Start("retry.attempts: 2")
+		s.Start("retry.attempts: 2", noHolds)
 		s.Finish(ids[501])
 		if got := largestCall(s); got <= 2 {
 			t.Errorf("the largest batch had %d records, so none held a run", got)

@@ -51,7 +51,7 @@ func TestMaxElapsedOutlastsRestartsAndHandovers(t *testing.T) {
 	inModes(t, harness.Modes, func(t *testing.T, mode harness.Mode) {
 		elapsed := harness.Scaled(4*time.Second, time.Minute)
 		s := onDefaults(t, harness.Options{Mode: mode, Settings: []string{
-			"retry.max_elapsed: " + elapsed.String(), "retry.backoff: 1h", "retry.max_backoff: 1h",
+			"retry.max_elapsed: " + elapsed.String(), "retry.backoff: 1h", "retry.max_backoff: 1h", noHolds,
 		}})
 		s.App.Handle(always(harness.Retry("no such customer")))
 		bad := s.Produce(troubledRecords(1)...)[0]

@@ -83,6 +83,7 @@ func (s *Scene) noteRetry(settings []string) {
 		name, value, _ := strings.Cut(setting, ": ")
 		values[name] = value
 	}
+	s.hold = values["dead_letter.hold"]
 	attempts, err := strconv.Atoi(values["retry.attempts"])
 	if err != nil {
 		attempts = defaultAttempts

@@ -59,6 +59,8 @@ type Scene struct {
 	attempts    int
 	unguarded   bool
 	mayOverflow atomic.Bool
+	// hold is the latest sidecar's dead_letter.hold, or empty for the default.
+	hold string
 	// cluster is nil until a commit points at the state topic.
 	cluster *kafkaclient.Cluster
 }
@@ -252,9 +254,26 @@ func (s *Scene) DeadLetters() map[promise.ID]*kgo.Record {
 			s.t.Fatalf("a dead letter with headers %q does not name its record: %v", r.Headers, err)
 		}
 		letters[id] = r
-		s.History.FoundDeadLetter(id, s.stored.lastWithout(r))
+		if cause := testkafka.Header(r, "pushka-dlq-cause"); s.undecided(r, cause) {
+			s.History.FoundUndecided(id, cause == "held", s.stored.lastWithout(r))
+		} else {
+			s.History.FoundDeadLetter(id, s.stored.lastWithout(r))
+		}
 	}
 	return letters
+}
+
+// undecided reports whether a letter must hold its key. Releases that knew of no holds wrote no header for them.
+func (s *Scene) undecided(letter *kgo.Record, cause string) bool {
+	switch {
+	case cause == "held":
+		return true
+	case testkafka.Header(letter, "pushka-dlq-hold") == "", s.hold == "none", s.options.Rules.PerKey > 1 && letter.Key != nil:
+		return false
+	case s.hold == "all":
+		return cause != "operator"
+	}
+	return cause == "exhausted" || cause == "crashed"
 }
 
 // Check requires that the promises hold so far, and that everything is finished that is not stuck.
@@ -275,6 +294,9 @@ func (s *Scene) Check(which ...promise.Promise) map[promise.ID]*kgo.Record {
 func (s *Scene) Finish(dead ...promise.ID) []*kgo.Record {
 	s.t.Helper()
 	s.Kafka.AwaitNoLag(s.Group, s.Topic)
+	for _, id := range dead {
+		s.History.Lasting(id)
+	}
 	found := s.Check()
 	letters := make([]*kgo.Record, len(dead))
 	for i, id := range dead {

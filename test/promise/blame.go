@@ -53,7 +53,7 @@ func checkNoFlood(r *replay) {
 		}
 	}
 	for i, rec := range r.records {
-		if rec.foundDead {
+		if rec.foundDead || rec.held && !rec.follower {
 			b.judge(int32(i))
 		}
 	}

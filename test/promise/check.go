@@ -28,7 +28,7 @@ var promises = [...]struct {
 	KeyOrder:      {"a key stays in order", checkKeyOrder},
 	Isolation:     {"one key's trouble stays with that key", checkIsolation},
 	NoRepeats:     {"acked work is not repeated", checkNoRepeats},
-	NoFlood:       {"an outage does not empty the topic into the dead-letter topic", checkNoFlood},
+	NoFlood:       {"outages heal by themselves", func(r *replay) { checkNoFlood(r); checkHealing(r) }},
 	BoundedMemory: {"memory is bounded", checkBoundedMemory},
 }
 
@@ -68,6 +68,8 @@ type replay struct {
 	previous []int32
 	// finishedAt has for each record the index of the event that first finished it.
 	finishedAt []int
+	// storedAt is finishedAt, or the earlier index at which the record had an undecided letter.
+	storedAt []int
 
 	violations int
 	details    string
@@ -112,6 +114,12 @@ func (r *replay) findFinishes() {
 			r.finishedAt[i] = min(r.finishedAt[i], max(decidedAt[i], int(rec.deadAfter)-1))
 		}
 	}
+	r.storedAt = slices.Clone(r.finishedAt)
+	for i, rec := range r.records {
+		if rec.held {
+			r.storedAt[i] = min(r.storedAt[i], int(rec.heldAfter)-1)
+		}
+	}
 }
 
 func (e event) finishes() bool {
@@ -121,7 +129,10 @@ func (e event) finishes() bool {
 // finished says whether a record was finished before the event with index at.
 func (r *replay) finished(record int32, at int) bool { return r.finishedAt[record] < at }
 
-// overdue lists the records that were produced before event at, are not finished by then and have no excuse.
+// stored says whether a record was finished before an event, or safe in the dead-letter topic.
+func (r *replay) stored(record int32, at int) bool { return r.storedAt[record] < at }
+
+// overdue lists the records that were produced before event at, are not stored by then and have no excuse.
 // It also says whether any record had one.
 func (r *replay) overdue(at int) (records []int32, troubled bool) {
 	held := make([]bool, len(r.records))
@@ -129,7 +140,7 @@ func (r *replay) overdue(at int) (records []int32, troubled bool) {
 		for _, i := range inOrder {
 			// A record that was skipped behind a stuck one does not free those behind it.
 			held[i] = r.previous[i] != none && held[r.previous[i]]
-			if r.finished(i, at) || int(r.records[i].producedAt) > at {
+			if r.stored(i, at) || int(r.records[i].producedAt) > at {
 				continue
 			}
 			held[i] = held[i] || r.records[i].stuck || r.partitions[p].full

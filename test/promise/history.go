@@ -75,6 +75,7 @@ const (
 	delivered eventKind = iota
 	answered
 	deadLettered
+	undecided
 	discarded
 	committed
 	disconnected
@@ -106,6 +107,10 @@ type record struct {
 	// foundDead says that a dead letter was written at some time after deadAfter.
 	foundDead bool
 	deadAfter Moment
+	// held says that it has a letter that decides nothing, written after heldAfter. follower says that all such
+	// letters only followed their key, and lasting that the app never takes it.
+	held, follower, lasting bool
+	heldAfter               Moment
 }
 
 type partition struct {
@@ -221,6 +226,25 @@ func (h *History) FoundDeadLetter(id ID, after Moment) {
 		}
 	})
 }
+
+// Undecided is DeadLettered for a letter on which nobody has decided. A commit may cover its record, but its key
+// must wait, and it must be delivered in the end. follower says that it was written only because its key is held.
+func (h *History) Undecided(owner Owner, id ID, follower bool) {
+	h.addFor(id, event{kind: undecided, owner: owner})
+	h.FoundUndecided(id, follower, h.Now())
+}
+
+// FoundUndecided is FoundDeadLetter for such a letter.
+func (h *History) FoundUndecided(id ID, follower bool, after Moment) {
+	h.mark(id, func(r *record) {
+		if r.follower = follower && (r.follower || !r.held); !r.held || after < r.heldAfter {
+			r.held, r.heldAfter = true, after
+		}
+	})
+}
+
+// Lasting notes a record that the app never takes, so that it and its lane may still be held when the history is Settled.
+func (h *History) Lasting(id ID) { h.mark(id, func(r *record) { r.lasting = true }) }
 
 // Discarded notes that a record was finished without the app: skipped, superseded or forwarded.
 func (h *History) Discarded(owner Owner, id ID) { h.addFor(id, event{kind: discarded, owner: owner}) }

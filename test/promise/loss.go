@@ -26,14 +26,14 @@ func (r *replay) checkCommit(at int, c commit, checked []int) {
 			break
 		}
 		checked[c.partition]++
-		if !r.finished(i, at) {
+		if !r.stored(i, at) {
 			r.violate("event %d commits offset %d, but %v is not finished", at, c.Offset, r.id(i))
 		}
 	}
 	for _, offset := range c.Marks {
 		// A mark may cover a gap in the log.
 		i, ok := r.partitions[c.partition].records[offset]
-		if ok && r.records[i].producedAt != none && !c.excepts(r.records[i]) && !r.finished(i, at) {
+		if ok && r.records[i].producedAt != none && !c.excepts(r.records[i]) && !r.stored(i, at) {
 			r.violate("event %d commits a mark for %v, which is not finished", at, r.id(i))
 		}
 	}

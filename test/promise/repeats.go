@@ -20,7 +20,8 @@ func checkNoRepeats(r *replay) {
 		case e.kind == delivered && lastFinish[e.subject] != none && !r.absent(e.owner, at, at):
 			rec, finish := r.records[e.subject], lastFinish[e.subject]
 			c, finisher := latest[rec.partition], r.events[finish].owner
-			if rec.offset < c.Offset || slices.Contains(c.Marks, rec.offset) && !c.excepts(rec) {
+			// A commit covers a held record before the app has had it.
+			if !rec.held && (rec.offset < c.Offset || slices.Contains(c.Marks, rec.offset) && !c.excepts(rec)) {
 				r.violate("event %d delivers %v again, though a commit covers it", at, r.id(e.subject))
 			} else if !r.absent(finisher, finish, at) && cutAt[finisher] <= finish && !c.Partial {
 				r.violate("event %d delivers %v again, though event %d finished it and nothing crashed", at, r.id(e.subject), finish)

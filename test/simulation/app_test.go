@@ -159,7 +159,7 @@ func (w *world) answered(p *pending, i int, outcome promise.Outcome) {
 	if !p.answered[i] {
 		p.answered[i] = true
 		if *trace {
-			w.t.Logf("%s: %v, key %q, attempt %d: outcome %d", w.elapsed(), p.records[i].id, p.records[i].key, p.records[i].attempt, outcome)
+			w.t.Logf("%s: %v, key %q, attempt %d, owner %d: outcome %d", w.elapsed(), p.records[i].id, p.records[i].key, p.records[i].attempt, p.owners[i], outcome)
 		}
 		w.history.Answered(p.owners[i], p.records[i].id, outcome)
 		if outcome == promise.Acked {

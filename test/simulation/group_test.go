@@ -143,7 +143,9 @@ func (h host) Start(p *membership.Partition) {
 		earlier.replaced = earlier.replaced || earlier.log == log
 	}
 	a := &assignment{world: h.world, id: h.owners, log: log, member: h.m, part: p, held: map[*record.Record]*stored{}}
-	a.lanes = h.m.sched.Open(a)
+	if a.lanes = h.m.sched.Open(a); !p.From.Paused {
+		a.keepHolds()
+	}
 	log.uncommitted = append(log.uncommitted, a.id)
 	if log.owner != nil {
 		h.after(0, func() { a.fetch(len(log.records)) })

@@ -69,10 +69,14 @@ type fault struct {
 
 const simulatedSteps = 60
 
-func newSimulation(t *testing.T, seed uint64) *simulation {
+func newSimulation(t *testing.T, seed uint64, changes ...func(*dispatcher.Policy)) *simulation {
 	t.Helper()
 	rng := rand.New(rand.NewPCG(seed, 0))
-	s := &simulation{world: newWorld(t, seed, randomPolicy(rng), 1+rng.IntN(3), promise.MaxTrickle), faulty: map[*stored]fault{}}
+	policy := randomPolicy(rng)
+	for _, change := range changes {
+		change(&policy)
+	}
+	s := &simulation{world: newWorld(t, seed, policy, 1+rng.IntN(3), promise.MaxTrickle), faulty: map[*stored]fault{}}
 	s.keys, s.metadataLimit = pick(rng, 1, 5, 100), pick(rng, 4096, 4096, 30, 0)
 	s.app = app{answer: s.answer, latency: s.latency, wholeCalls: rng.IntN(2) == 0, survives: rng.IntN(2) == 0}
 	s.writeDelay = func(record.Diversion) time.Duration {
@@ -122,18 +126,28 @@ func (s *simulation) play() {
 	for _, log := range s.logs {
 		s.request(log, false)
 	}
+	if s.operating = true; s.policy.Hold == config.HoldAll {
+		// Holds are looked at several times a second, which would make the hour below slow.
+		s.fetchAll()
+		s.run(time.Minute)
+		s.skipUnsendable(20 * time.Second)
+	}
 	for range 3 {
 		s.fetchAll()
 		s.run(20 * time.Minute)
 	}
-	// Under strict order, a record that is too large waits for an operator.
+	s.skipUnsendable(10 * time.Minute)
+	s.check()
+}
+
+// skipUnsendable moves on the records that wait for an operator: under strict order, or where no hold can be had.
+func (s *simulation) skipUnsendable(pause time.Duration) {
 	for _, log := range s.logs {
-		for len(log.owner.held) > 0 && log.owner.oldest().size > s.policy.MaxRequest && s.policy.Retry.Attempts == 0 {
+		for len(log.owner.held) > 0 && s.unsendable(log.owner.oldest()) && (s.policy.Retry.Attempts == 0 || s.policy.Hold == config.HoldAll) {
 			s.skipOne(log.owner)
-			s.run(10 * time.Minute)
+			s.run(pause)
 		}
 	}
-	s.check()
 }
 
 func (s *simulation) step() {
@@ -212,12 +226,15 @@ func (a *assignment) oldest() *stored {
 	return slices.MinFunc(slices.Collect(maps.Values(a.held)), func(a, b *stored) int { return int(a.id.Offset - b.id.Offset) })
 }
 
-// skipOne has an operator give up the oldest record of a partition, unless an app has it now.
+// skipOne has an operator give up the oldest record of a partition, unless an app has it now or may get it from a hold.
 func (s *simulation) skipOne(owner *assignment) {
 	if len(owner.held) == 0 || owner.closing {
 		return
 	}
 	oldest := owner.oldest()
+	if oldest.followed && !s.unsendable(oldest) {
+		return
+	}
 	for _, m := range s.members {
 		if slices.ContainsFunc(m.pending, func(p *pending) bool { return slices.Contains(p.records, oldest) }) {
 			return

@@ -49,15 +49,21 @@ type world struct {
 	states *stateTopic
 	// committing has members commit as they go, and not only when a partition moves. noReports refuses their reports.
 	committing, noReports bool
+	// letters is the dead-letter topic's partitions.
+	letters [2][]letter
+	// operating has an operator redrive or discard the letters that wait for one, and lettersBudget bounds those read back.
+	operating     bool
+	lettersBudget int64
 	// following has members read by themselves, as far as their schedulers want records.
 	following bool
 
 	// What happened, for tests that ask more than the promises.
-	dead            map[*stored]record.Diversion
-	acked, timeouts int
-	calls           [][]*stored
-	mostInFlight    int
-	settled         int
+	dead                map[*stored]record.Diversion
+	acked, timeouts     int
+	calls               [][]*stored
+	mostInFlight        int
+	settled             int
+	followers, redriven int
 }
 
 type event struct {
@@ -78,6 +84,8 @@ type stored struct {
 	attempt uint32
 	// over says that the record was acked, diverted or discarded by an operator.
 	over bool
+	// followed says that a member has begun to write it as a follower.
+	followed bool
 	// sentAt is when the app first got it.
 	producedAt, sentAt time.Time
 }
@@ -112,6 +120,8 @@ type member struct {
 	successor *member
 	// wakeAt is for the scheduler and tickAt for the machine. activeAt is when there was last news to commit.
 	wakeAt, tickAt, activeAt time.Time
+	// tending says that the next look at the holds is planned, and scanning that their letters are being read.
+	tending, scanning bool
 	// The app takes no connection before downUntil. With workers, each is taken until its time.
 	downUntil time.Time
 	workers   []time.Time
@@ -126,6 +136,8 @@ type assignment struct {
 	lanes  *dispatcher.Partition
 	part   *membership.Partition
 	held   map[*record.Record]*stored
+	// written has the records that it has put into holds.
+	written map[*record.Record]bool
 	// replaced says that the member has started the partition again.
 	closing, ended, replaced bool
 }
@@ -144,7 +156,7 @@ func newWorld(t *testing.T, seed uint64, policy dispatcher.Policy, partitions, t
 	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	w := &world{
 		t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 1)), policy: policy, start: start, now: start,
-		metadataLimit: offsets.DefaultLimit, dead: map[*stored]record.Diversion{},
+		metadataLimit: offsets.DefaultLimit, lettersBudget: 1 << 20, dead: map[*stored]record.Diversion{},
 		writeDelay: func(record.Diversion) time.Duration { return 2 * time.Millisecond },
 		kafkaDelay: func() time.Duration { return 0 }, commitFault: func() kafka.ErrorCode { return kafka.ErrNoError },
 		requests: map[record.TopicPartition]requests.Request{}, reports: map[membership.Slot]string{},
@@ -230,9 +242,11 @@ func (w *world) fill(records, keys int) []*stored {
 
 type silent struct{}
 
-func (silent) Failed(*record.Record, dispatcher.Verdict, int) {}
-func (silent) Stuck(*record.Record, record.Diversion)         {}
-func (silent) DeadLettered(*record.Record, record.Diversion)  {}
+func (silent) Failed(*record.Record, dispatcher.Verdict, int)  {}
+func (silent) Stuck(*record.Record, record.Diversion)          {}
+func (silent) DeadLettered(*record.Record, record.Diversion)   {}
+func (silent) Unheld(*record.Record, record.Diversion, string) {}
+func (silent) Released(*record.Record)                         {}
 
 func (w *world) newMember() *member {
 	size := func(r *record.Record) int { return w.find(r).size }
@@ -331,6 +345,9 @@ func (a *assignment) Finished(r *record.Record) {
 	delete(a.held, r)
 	a.part.Finished(r)
 	a.member.activeAt = a.now
+	if a.written[r] {
+		return
+	}
 	newer := func(other *stored) bool { return other.key != nil && slices.Equal(other.key, s.key) }
 	if s.filtered() || a.policy.MaxAge > 0 && r.Age(a.now) > a.policy.MaxAge ||
 		a.policy.KeepLatest && s.key != nil && slices.ContainsFunc(a.log.records[a.log.search(r.Offset)+1:], newer) {
@@ -358,19 +375,9 @@ func (w *world) pump(m *member) {
 		}
 	}
 	for write := m.sched.NextWrite(); write != nil; write = m.sched.NextWrite() {
-		owner := m.assignments[slices.IndexFunc(m.assignments, func(a *assignment) bool { return a.held[write.Record] != nil })]
-		s, why := w.find(write.Record), write.Why
-		w.after(w.writeDelay(why), func() {
-			if s.over = true; why.Cause == record.Forwarded {
-				w.history.Discarded(owner.id, s.id)
-			} else {
-				w.history.DeadLettered(owner.id, s.id)
-				w.dead[s] = why
-			}
-			m.sched.EndWrite(w.now, write)
-			w.pump(m)
-		})
+		w.write(m, write)
 	}
+	w.tend(m)
 	w.wake(m)
 	if at, ok := m.sched.WakeAt(); ok && (!m.wakeAt.After(w.now) || at.Before(m.wakeAt)) {
 		if !at.After(w.now) {

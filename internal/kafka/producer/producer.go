@@ -48,8 +48,8 @@ type Record struct {
 	Headers    []record.Header
 	// TimestampMs is zero for the present.
 	TimestampMs int64
-	// FirstPartition puts the record in partition 0, whatever its key.
-	FirstPartition bool
+	// Partition, unless nil, is where the record goes whatever its key.
+	Partition *int32
 }
 
 // Size is what the record takes of the queue.
@@ -163,8 +163,8 @@ func (p *Producer) start(clients *kafkaclient.Renewing[*kafka.Producer], records
 			TopicPartition: kafka.TopicPartition{Topic: &r.Topic, Partition: kafka.PartitionAny},
 			Key:            r.Key, Value: r.Value, Headers: kafkaclient.Headers(r.Headers), Opaque: s,
 		}
-		if r.FirstPartition {
-			message.TopicPartition.Partition = 0
+		if r.Partition != nil {
+			message.TopicPartition.Partition = *r.Partition
 		}
 		if r.TimestampMs > 0 {
 			message.Timestamp = time.UnixMilli(r.TimestampMs)
