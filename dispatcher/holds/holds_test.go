@@ -144,8 +144,8 @@ func TestAKeyGoesLiveOnlyAfterItsLettersAndACommit(t *testing.T) {
 func TestTheWaitDoublesToAnHourUnlessAnotherKeyHeals(t *testing.T) {
 	o := firstOwner(t)
 	o.hold(key, 4, exhausted)
-	for _, minutes := range []time.Duration{1, 2, 4, 8, 16, 32, 60, 60} {
-		o.pass(minutes*time.Minute - time.Second)
+	for _, minutes := range []int{1, 2, 4, 8, 16, 32, 60, 60} {
+		o.pass(time.Duration(minutes)*time.Minute - time.Second)
 		o.deliver()
 		o.pass(time.Second)
 		o.scan(ample, 4)[0].Failed(o.now, record.Diversion{}, 0)

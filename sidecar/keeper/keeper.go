@@ -99,7 +99,7 @@ func (k *Keeper) serve(ctx context.Context) {
 	helpers.Go(func() { k.bringLetters(ctx) })
 	helpers.Go(func() { k.runErrands(ctx) })
 	// This loop waits for nothing else, because the holds take a gap in it for a frozen process.
-	for sleep.For(ctx, busyPause) && k.tend() { //nolint:revive // The condition does the work.
+	for sleep.For(ctx, busyPause) && k.tend() {
 	}
 	stop()
 	helpers.Wait()
