@@ -97,6 +97,7 @@ func (s *Scheduler) takeBack(r *entry) {
 		r.part.active--
 	case parked:
 		delete(r.part.holding.parked, r)
+		r.trouble.awaits = nil
 	default:
 	}
 	if w := r.trouble.write; w != nil && w.Stop != nil {

@@ -90,6 +90,8 @@ type trouble struct {
 	// hold is the one that decides on a source record, and letter is set if the record comes from a hold.
 	hold   *holds.Hold
 	letter *holds.Letter
+	// awaits is the hold that a barrier waits for.
+	awaits *holds.Hold
 	// unheld says that it would be a dead letter, if a hold could be had.
 	unheld bool
 }

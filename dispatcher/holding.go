@@ -49,9 +49,13 @@ func (s *Scheduler) heldBack(r *entry) bool {
 		return false
 	}
 	h := set.Of(s.policy.heldBy(r.Record), r.Offset)
+	if s.isBarrier(r) {
+		return s.barrierWaits(r, h)
+	}
 	if h == nil {
 		return false
 	}
+	s.announce(h, r)
 	r.troubled().hold = h
 	s.obey(r, h.Step(s.clock, r.Offset))
 	return true
@@ -96,28 +100,32 @@ func (s *Scheduler) giveUp(r *entry, why record.Diversion) {
 		s.holdAgain(r, why, 0)
 	case p.closed:
 		s.forget(r)
-	case s.refusal(p) != "":
+	case s.refusal(r) != "":
 		s.waitInSource(r, why)
 	default:
 		t := r.troubled()
 		t.hold, t.unheld = p.holding.set.Propose(s.clock, laneKey, r.Record, why), false
+		s.announce(t.hold, r)
 		s.park(r, why)
 	}
 }
 
-// refusal says why no hold can begin on a partition, or is empty.
-func (s *Scheduler) refusal(p *Partition) string {
+// refusal says why no hold can begin for a record, or is empty.
+func (s *Scheduler) refusal(r *entry) string {
+	if s.isBarrier(r) {
+		return barrierRefusal
+	}
 	if s.policy.Ordering == config.OrderPartition {
 		return "with ordering: partition, the whole partition waits in place"
 	}
-	return p.holding.set.Refusal(s.clock)
+	return r.part.holding.set.Refusal(s.clock)
 }
 
 // waitInSource keeps a record that can have no hold. If the app has failed it, it goes on being tried.
 func (s *Scheduler) waitInSource(r *entry, why record.Diversion) {
 	t := r.troubled()
 	if !t.unheld {
-		s.observer.Unheld(r.Record, why, s.refusal(r.part))
+		s.observer.Unheld(r.Record, why, s.refusal(r))
 	}
 	t.unheld = true
 	if _, unsendable := s.diversion(r); unsendable {
@@ -151,6 +159,11 @@ func (s *Scheduler) TendHolds(now time.Time, access holds.Access) (active bool) 
 func (s *Scheduler) resumeParked(h *holding) {
 	for _, r := range slices.SortedFunc(maps.Keys(h.parked), func(a, b *entry) int { return cmp.Compare(a.seq, b.seq) }) {
 		switch t := r.trouble; {
+		case t.awaits != nil:
+			if t.awaits.Ended() {
+				s.takeBack(r)
+				s.admit(r)
+			}
 		case t.hold != nil:
 			if step := t.hold.Step(s.clock, r.Offset); step != holds.Wait {
 				s.takeBack(r)
@@ -161,7 +174,7 @@ func (s *Scheduler) resumeParked(h *holding) {
 				s.takeBack(r)
 				s.enqueue(r)
 			}
-		case s.refusal(r.part) == "":
+		case s.refusal(r) == "":
 			s.takeBack(r)
 			s.giveUp(r, t.diversion)
 		}

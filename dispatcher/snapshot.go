@@ -40,7 +40,7 @@ func (s *Scheduler) Stats(now time.Time) Stats {
 			stats.Waiting++
 		}
 		if r.trouble != nil && r.trouble.unheld {
-			stats.Held.InSource, stats.Held.Refusal = stats.Held.InSource+1, cmp.Or(s.refusal(r.part), stats.Held.Refusal)
+			stats.Held.InSource, stats.Held.Refusal = stats.Held.InSource+1, cmp.Or(s.refusal(r.entry), stats.Held.Refusal)
 		}
 		if _, troubled := s.troubledSince(r); !troubled {
 			continue
@@ -79,7 +79,7 @@ func (s *Scheduler) troubledSince(r located) (time.Duration, bool) {
 	switch {
 	case r.letter() != nil && r.letter().Try && r.call == nil:
 		// Stats.Held has these.
-	case r.hasFailed(), r.trouble != nil && r.trouble.unheld, r.state == stuck, r.state == elsewhere,
+	case r.hasFailed(), r.trouble != nil && (r.trouble.unheld || r.trouble.awaits != nil), r.state == stuck, r.state == elsewhere,
 		r.state == diverting && s.now-r.trouble.since >= longCall:
 		return r.trouble.since, true
 	case r.call != nil && s.now-r.call.sent.SentAt() >= longCall:

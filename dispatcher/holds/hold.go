@@ -47,6 +47,8 @@ type Hold struct {
 	// opening says that the record which began the hold is not finished yet, and following that a later one is
 	// being written.
 	opening, following bool
+	// announcing says that no commit has stored all of KafkaKeys yet.
+	announcing bool
 	// through is the last source offset that this owner has finished by writing it.
 	through int64
 	// replayed says that the source has brought a record from before the chain.
@@ -91,6 +93,8 @@ func (h *Hold) Step(now time.Time, offset int64) Step {
 		h.opening = false
 		return Finish
 	case h.phase != waiting:
+		return Wait
+	case offset > max(h.Next, h.Last) && h.announcing:
 		return Wait
 	case offset > max(h.Next, h.Last):
 		h.following = true
@@ -153,6 +157,7 @@ func (h *Hold) enter(p phase) {
 
 // confirm follows the storing of a list that had the hold in its present phase.
 func (h *Hold) confirm(now time.Time) {
+	h.announcing = false
 	switch h.phase {
 	case proposed:
 		h.phase = writing

@@ -45,6 +45,8 @@ type Stored struct {
 	Tries uint32
 	// Cause is the first letter's, or Held while the letters are being delivered.
 	Cause record.Cause
+	// KafkaKeys is nil without an ordering key. It is replaced, and never changed.
+	KafkaKeys *KafkaKeys
 
 	// The rest is only shown. After a crash Letters may be too low. Since is in Unix seconds.
 	Letters int64
@@ -64,6 +66,7 @@ const (
 	entryPrefix = "h"
 	closedFlag  = 1
 	hasKeyFlag  = 2
+	filterFlag  = 4
 	fixedBytes  = 1 + 1 + len(Lane{}) + 8 + 8 + 4 + 8 + 4 + 4 + 4 + 4 + 1
 )
 
@@ -83,6 +86,9 @@ func (s *Stored) Encode() (key, value string) {
 	if s.Key != nil {
 		flags |= hasKeyFlag
 	}
+	if s.KafkaKeys != nil {
+		flags |= filterFlag
+	}
 	order := binary.BigEndian
 	b := append(make([]byte, 0, fixedBytes+len(s.Key)+len(s.Reason)), flags, byte(slices.Index(causes, s.Cause)))
 	b = order.AppendUint64(order.AppendUint64(append(b, s.Lane[:]...), uint64(s.Next)), uint64(s.Last))
@@ -90,7 +96,11 @@ func (s *Stored) Encode() (key, value string) {
 	for _, n := range [...]uint32{s.Topic, s.Tries, uint32(s.Letters), uint32(s.Since)} {
 		b = order.AppendUint32(b, n)
 	}
-	b = append(append(append(b, byte(len(s.Key))), s.Key...), s.Reason...)
+	b = append(append(b, byte(len(s.Key))), s.Key...)
+	if s.KafkaKeys != nil {
+		b = append(b, s.KafkaKeys[:]...)
+	}
+	b = append(b, s.Reason...)
 	return string(order.AppendUint64([]byte(entryPrefix), uint64(s.ID))), string(b)
 }
 
@@ -112,6 +122,12 @@ func Decode(key, value string) (Stored, bool) {
 	}
 	if shown := rest.Next(int(rest.Next(1)[0])); value[0]&hasKeyFlag != 0 {
 		s.Key = bytes.Clone(shown)
+	}
+	if value[0]&filterFlag != 0 {
+		if rest.Len() < len(KafkaKeys{}) {
+			return Stored{}, false
+		}
+		s.KafkaKeys = new(KafkaKeys(rest.Next(len(KafkaKeys{}))))
 	}
 	s.Reason = rest.String()
 	return s, s.At.Partition >= 0

@@ -190,6 +190,20 @@ func (p *Place[T]) Last() (record T, ok bool) {
 	return p.lane.tail.record, true
 }
 
+// Followers yields the records that wait in the same lane.
+func (p *Place[T]) Followers() iter.Seq[T] {
+	return func(yield func(T) bool) {
+		if p.lane == nil {
+			return
+		}
+		for place := p.lane.head; place != nil; place = place.next {
+			if !yield(place.record) {
+				return
+			}
+		}
+	}
+}
+
 // Behind counts the records that wait in the same lane.
 func (p *Place[T]) Behind() int {
 	if p.lane == nil {
