@@ -15,6 +15,8 @@ type Summary struct {
 	// Keys counts the holds, and Letters their letters. After a crash there may be more letters than that.
 	Keys    int   `json:"keys"`
 	Letters int64 `json:"letters"`
+	// ForOperator counts the holds whose letter is not tried by itself.
+	ForOperator int `json:"for_operator"`
 	// InSource counts the records that wait in the source for want of a hold, and Refusal says why.
 	InSource int    `json:"in_source"`
 	Refusal  string `json:"refusal,omitempty"`
@@ -37,6 +39,9 @@ type Key struct {
 	Releasing bool      `json:"releasing"`
 }
 
+// NeedsOperator reports whether the key stays held until a redrive or a discard.
+func (k *Key) NeedsOperator() bool { return !k.Releasing && k.RetryAt.IsZero() }
+
 // AddTo adds the holds of the named partition to a summary.
 func (s *Set) AddTo(sum *Summary, name record.TopicPartition) {
 	for _, h := range s.all {
@@ -44,6 +49,9 @@ func (s *Set) AddTo(sum *Summary, name record.TopicPartition) {
 			continue
 		}
 		sum.Keys, sum.Letters = sum.Keys+1, sum.Letters+h.Letters
+		if h.phase == waiting && h.retryAt.IsZero() {
+			sum.ForOperator++
+		}
 		i := len(sum.Oldest)
 		for i > 0 && sum.Oldest[i-1].Since.Unix() > h.Since {
 			i--

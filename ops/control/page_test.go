@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/dispatcher/holds"
 	"github.com/pushka-sidecar/pushka/sidecar/status"
 	"github.com/pushka-sidecar/pushka/test/testkafka"
 )
@@ -59,6 +60,7 @@ func TestThePageDrawsChartsAndShowsRecordDataAsText(t *testing.T) {
 	s.sub.Partitions = []status.Partition{{Topic: "orders", Partition: 3, Lag: 12345}}
 	s.sub.HotKeys = []dispatcher.HotKey{{Topic: "orders", Key: []byte(markup), Share: 0.5}}
 	s.sub.Troubled = []dispatcher.Trouble{{Topic: "orders", Partition: 3, Offset: 17, Key: []byte(markup), Reason: markup, State: "backoff", For: time.Minute}}
+	s.sub.Held = holds.Summary{Keys: 1, Oldest: []holds.Key{{Topic: "orders", Offset: 9, Key: []byte(markup), Reason: markup, Since: time.Now()}}}
 	address, _ := serve(t, s, "127.0.0.1:0")
 	// The fourth snapshot is under way, so the first three have made two points.
 	testkafka.Eventually(t, func() error {
@@ -69,12 +71,12 @@ func TestThePageDrawsChartsAndShowsRecordDataAsText(t *testing.T) {
 	})
 
 	dom, log := browse(t, chromium, "http://"+address)
-	for _, want := range []string{">live<", "12,345", "pushka skip --subscription orders orders/3/17"} {
+	for _, want := range []string{">live<", "12,345", "pushka skip --subscription orders orders/3/17", "Held keys: 1", "pushka dlq redrive"} {
 		if !strings.Contains(dom, want) {
 			t.Errorf("the page lacks %q", want)
 		}
 	}
-	if strings.Contains(dom, "<b ") || strings.Count(dom, "&lt;b id=planted&gt;") != 5 {
+	if strings.Contains(dom, "<b ") || strings.Count(dom, "&lt;b id=planted&gt;") != 9 {
 		t.Error("keys and reasons are not each shown once, as text")
 	}
 	if curves := regexp.MustCompile(`class="curve \w+" d="M[\d.,]+L`).FindAllString(dom, -1); len(curves) != 5 {

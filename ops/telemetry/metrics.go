@@ -81,6 +81,15 @@ var instruments = []instrument{
 				emit(float64(n), attribute.String("state", state))
 			}
 		}},
+	{"pushka.held_keys", "{key}", "Keys that wait behind a failed record, by what would release them.", gauge,
+		func(s *subscription, emit func(float64, ...attribute.KeyValue)) {
+			held := s.Held
+			for state, n := range map[string]int{"retrying": held.Keys - held.ForOperator, "operator": held.ForOperator, "in_source": held.InSource} {
+				emit(float64(n), attribute.String("state", state))
+			}
+		}},
+	{"pushka.held_letters", "{record}", "Records of held keys in the dead-letter topic.", gauge, one(func(s *subscription) int64 { return s.Held.Letters })},
+	{"pushka.oldest_held_key.age", "s", "How long the oldest held key has been held.", gauge, one(oldestHold)},
 	{"pushka.buffer.used", "By", "Memory taken by the records held.", gauge, one(func(s *subscription) int64 { return s.BufferBytes })},
 	{"pushka.buffer.limit", "By", "The subscription's share of the buffer.", gauge, one(func(s *subscription) int64 { return s.BufferLimit })},
 	{"pushka.app.up", "", "1 while the app can be reached and is not failing every record.", gauge, one(func(s *subscription) float64 { return bit(s.AppTrouble() == "") })},
@@ -115,6 +124,13 @@ func byCause(counts func(*subscription) map[record.Cause]uint64, expected ...rec
 			emit(float64(counted[cause]), attribute.String("cause", string(cause)))
 		}
 	}
+}
+
+func oldestHold(s *subscription) float64 {
+	if len(s.Held.Oldest) == 0 {
+		return 0
+	}
+	return max(time.Since(s.Held.Oldest[0].Since).Seconds(), 0)
 }
 
 func bit(b bool) float64 {

@@ -26,6 +26,9 @@ func Holding(p *membership.Partition) dispatcher.Holding {
 // Keep goes on with a partition's holds, and lets its dead letters begin more.
 func (k *Keeper) Keep(p *membership.Partition, lanes *dispatcher.Partition) {
 	with := Holding(p)
+	if open := slices.DeleteFunc(slices.Clone(with.Inherited), func(h holds.Stored) bool { return h.Closed }); len(open) > 0 {
+		k.Log.Warn("the partition has held keys; pushka status gives their reasons", "partition", p.Name.String(), "keys", len(open))
+	}
 	k.Dispatcher.Holds(func(s *dispatcher.Scheduler, now time.Time) { s.Hold(now, lanes, with, rand.Uint64()) }) //nolint:gosec // Ids need only differ.
 }
 

@@ -32,6 +32,7 @@ func diagnose(w window) []Finding {
 	findings := outages(now)
 	stopped := len(findings) > 0
 	findings = append(findings, standing(now)...)
+	findings = append(findings, heldFindings(now, w.now().at)...)
 	if stopped {
 		return findings
 	}

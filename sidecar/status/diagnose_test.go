@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
+	"github.com/pushka-sidecar/pushka/dispatcher/holds"
 	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/sidecar/status"
 )
@@ -48,6 +49,12 @@ func troubled(s *status.Subscription, state, reason string, since time.Duration)
 	s.Waiting = 900
 	s.HotKeys = []dispatcher.HotKey{{Topic: "orders", Partition: 1, Key: []byte("k"), Share: 0.3, Waiting: 900}}
 	lag(s, 10, 100_000, 10)
+}
+
+func held(s *status.Subscription, retryAt time.Time) {
+	s.Held = holds.Summary{Keys: 1, Letters: 3, Oldest: []holds.Key{{
+		Topic: "orders", Partition: 1, Offset: 17, Key: []byte("k"), Cause: "exhausted", Reason: "shard down", Letters: 3, Since: time.Unix(0, 0), RetryAt: retryAt,
+	}}}
 }
 
 var stories = []struct {
@@ -99,6 +106,17 @@ var stories = []struct {
 		troubled(s, "backoff", "500", time.Minute)
 		s.Troubled[0].OrderedBy = []byte{0, 0xff}
 	}, "stuck_record", "skip --key-base64 AP8= "},
+	{"a held key, which shows no lag", func(s *status.Subscription, _ int) { held(s, time.Unix(70, 0)) }, "held_key", "orders/1/17, is exhausted: shard down"},
+	{"a held key's next try", func(s *status.Subscription, t int) { held(s, time.Unix(int64(t)+30, 0)) }, "held_key", "a try in 30s"},
+	{"the held key that needs an operator comes first", func(s *status.Subscription, _ int) {
+		held(s, time.Unix(70, 0))
+		s.Held.Keys, s.Held.Oldest = 2, append(s.Held.Oldest, holds.Key{Topic: "orders", Offset: 5, Since: time.Unix(1, 0)})
+	}, "held_key", "pushka dlq redrive --subscription orders --group billing orders/0/5 --config '/my files/p.yaml'\n"},
+	{"a held key during an outage", func(s *status.Subscription, _ int) {
+		held(s, time.Unix(70, 0))
+		s.Health, s.HealthReason = dispatcher.Failing, "500"
+	}, "app_failing held_key", ""},
+	{"a key that cannot be held", func(s *status.Subscription, _ int) { s.Held.InSource, s.Held.Refusal = 1, "grant Read" }, "held_in_source", "grant Read"},
 	{"a record that hangs", func(s *status.Subscription, _ int) { troubled(s, "in flight", "", 20*time.Second) }, "stuck_record", "not answered"},
 	{"a dead letter that is refused", func(s *status.Subscription, _ int) { troubled(s, "diverting", "500", time.Minute) }, "stuck_record", "--discard"},
 	{"a failing app and not its records", func(s *status.Subscription, _ int) {

@@ -11,7 +11,7 @@ import (
 // sidecar's PUSHKA_* variables. Each holds flags and values as separate words, and no secret.
 type Flags struct {
 	// Kafka gives the sidecar's configuration to the commands that act through Kafka, App adds what
-	// check needs besides, and Control gives the sidecar's address to skip.
+	// check and dlq redrive need besides, and Control gives the sidecar's address to skip.
 	Kafka, App, Control []string
 }
 
@@ -23,7 +23,7 @@ func (f Flags) complete(command string) string {
 		return ""
 	case strings.HasPrefix(command, "pushka skip "):
 		words = f.Control
-	case strings.HasPrefix(command, "pushka check "):
+	case strings.HasPrefix(command, "pushka check "), strings.HasPrefix(command, "pushka dlq redrive "):
 		words = slices.Concat(f.Kafka, f.App)
 	}
 	for _, word := range words {

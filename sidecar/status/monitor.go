@@ -44,6 +44,7 @@ type View struct {
 	Summary   string    `json:"summary"`
 	Diagnosis []Finding `json:"diagnosis"`
 	History   []Point   `json:"history,omitempty"`
+	HeldKeys  []HeldKey `json:"held_keys"`
 
 	// These stand in for the snapshot's fields of the same names, in a form that can be shown.
 	Verdicts map[string]uint64 `json:"verdicts"`
@@ -111,7 +112,7 @@ func reason(s string) string { return render.Text(render.Cut(s, reasonLimit)) }
 func view(w window) View {
 	s := w.now().Subscription
 	v := View{
-		Subscription: s, Rates: w.rates(), TotalLag: s.Lag(), Summary: summarize(w), Diagnosis: diagnose(w),
+		Subscription: s, Rates: w.rates(), TotalLag: s.Lag(), Summary: summarize(w), Diagnosis: diagnose(w), HeldKeys: heldKeys(&s, w.now().at),
 		Verdicts: map[string]uint64{}, Troubled: []Trouble{}, HotKeys: []HotKey{},
 	}
 	v.HealthReason = reason(s.HealthReason)

@@ -18,7 +18,7 @@ import (
 func (r Report) Text() string {
 	var blocks []string
 	for _, v := range r.Subscriptions {
-		blocks = append(blocks, v.figures(), v.partitions(), v.troubled(), v.hotKeys(), v.diagnosis())
+		blocks = append(blocks, v.figures(), v.partitions(), v.heldKeys(), v.troubled(), v.hotKeys(), v.diagnosis())
 	}
 	return strings.Join(slices.DeleteFunc(blocks, func(block string) bool { return block == "" }), "\n")
 }
@@ -50,10 +50,11 @@ func (v *View) figures() string {
 		{"Lag", fmt.Sprintf("%s on %s", render.Count(v.TotalLag), render.Plural(len(v.Partitions), "partition"))},
 		{"Latency", latency},
 		{"In flight", fmt.Sprintf("%d of a limit of %d (max %d)", v.InFlight, v.Limit, v.Max)},
-		{"Held", fmt.Sprintf("%s ready, %s behind their keys, %s in backoff", render.Count(v.Ready), render.Count(v.Waiting), render.Count(v.Backoff))},
+		{"In memory", fmt.Sprintf("%s ready, %s behind their keys, %s in backoff", render.Count(v.Ready), render.Count(v.Waiting), render.Count(v.Backoff))},
 		{"Buffer", fmt.Sprintf("%s of %s", size(v.BufferBytes), size(v.BufferLimit))},
 		{"Acked", render.Count(v.Verdicts[dispatcher.Ack.String()])},
 		{"Dead letters", byCause(v.DeadLetters)},
+		{"Held keys", fmt.Sprintf("%s, with %s", render.Count(v.Held.Keys), render.Plural(v.Held.Letters, "letter"))},
 		{"Skipped", byCause(v.Skipped)},
 		{"Forwarded", render.Count(v.Forwarded)},
 	})

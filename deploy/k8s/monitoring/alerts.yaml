@@ -52,12 +52,30 @@ spec:
             summary: "{{ $labels.pod }} is not ready to deliver for {{ $labels.group }}"
             description: A group with no members reports no lag. pushka status on that pod gives the cause.
         - alert: PushkaDeadLetters
-          expr: sum by (namespace, group, subscription, cause) (increase(pushka_dead_letters_total[15m])) > 0
+          expr: sum by (namespace, group, subscription, cause) (increase(pushka_dead_letters_total{cause!="held"}[15m])) > 0
           labels:
             severity: warning
           annotations:
             summary: "{{ $labels.group }} has new dead letters ({{ $labels.cause }})"
             description: pushka dlq list --since 1h has the reasons; pushka dlq redrive sends them again.
+        - alert: PushkaKeysHeld
+          expr: sum by (namespace, group, subscription) (pushka_held_keys) > 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: "{{ $labels.group }} has {{ $value }} held keys, whose records do not reach the app"
+            description: They show no lag. pushka status on their pod gives the reason and the command; pushka dlq list --pending has them all.
+        - alert: PushkaKeysNotHealing
+          expr: |
+            sum by (namespace, group, subscription) (pushka_held_keys{state="operator"}) > 0
+            or max by (namespace, group, subscription) (pushka_oldest_held_key_age_seconds) > 3600
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: "{{ $labels.group }} has keys that wait for an operator, or that have been held for an hour"
+            description: Fix the app and run pushka dlq redrive, or give the first letter up with pushka dlq discard.
         - alert: PushkaCannotProduce
           expr: |
             sum by (namespace, group, subscription) (pushka_held{state="diverting"}) > 0

@@ -33,6 +33,8 @@ export interface Subscription {
   partitions: Partition[] | null;
   troubled: Trouble[];
   hot_keys: HotKey[];
+  held: { keys: number };
+  held_keys: HeldKey[];
 }
 
 export interface Finding {
@@ -75,6 +77,16 @@ export interface Trouble extends Place {
   reason: string;
   for_ns: number;
   behind: number;
+}
+
+export interface HeldKey extends Place {
+  offset: number;
+  key_text: string;
+  letters: number;
+  for_ns: number;
+  next: string;
+  cause: string;
+  reason: string;
 }
 
 export interface HotKey extends Place {

@@ -25,6 +25,7 @@ export function subscription(s) {
     el("div.row.charts", ...charts(s)),
     el("div.row", ...tiles(s)),
     el("div.row.tables", partitions(s), hotKeys(s)),
+    ...(s.held_keys.length > 0 ? [heldKeys(s)] : []),
     troubled(s),
   );
 }
@@ -144,6 +145,21 @@ function hotKeys(s) {
     count(k.waiting),
   ]);
   return table("Hottest keys", ["Key", "Partition", "#Share", "", "#Waiting"], rows);
+}
+
+/** @param {Subscription} s */
+function heldKeys(s) {
+  const rows = s.held_keys.map((k) => [
+    el("code", k.key_text),
+    el("code", `${place(k)}/${k.offset}`),
+    count(k.letters),
+    duration(k.for_ns),
+    k.next,
+    k.cause,
+    k.reason,
+  ]);
+  const columns = ["Key", "First record", "#Letters", "#For", "Next", "Cause", "Reason"];
+  return table(`Held keys: ${count(s.held.keys)}`, columns, rows);
 }
 
 /** @param {Subscription} s */
