@@ -18,6 +18,8 @@ import (
 const (
 	// flakyEvery is how seldom a record fails on its first attempt.
 	flakyEvery = 97
+	// heldCustomer has a record early in the first second, with others right behind it.
+	heldCustomer = "customer-007"
 	// workTime stands for a call's round trip to a database.
 	workTime = 2 * time.Millisecond
 )
@@ -73,7 +75,11 @@ func (a *app) process(r *pushkav1.Record) *pushkav1.Failure {
 	if o.Seq != a.lastSeq[customer]+1 {
 		a.tally.outOfTurn++
 	}
-	if r.GetOffset()%flakyEvery == flakyEvery/8 && r.GetAttempt() == 1 {
+	// This outage lasts until the customer has been held and is tried again, however slow the machine is.
+	if customer == heldCustomer && o.Seq == 1 && !r.GetRedriven() {
+		return &pushkav1.Failure{DeliveryId: r.GetDeliveryId(), Reason: "the customer's database shard is down"}
+	}
+	if r.GetOffset()%flakyEvery == flakyEvery/8 && r.GetAttempt() == 1 && !r.GetRedriven() {
 		return &pushkav1.Failure{DeliveryId: r.GetDeliveryId(), Reason: "the database transaction was rolled back"}
 	}
 	a.lastSeq[customer] = o.Seq

@@ -59,6 +59,8 @@ type demo struct {
 	app     *app // nil with the user's own
 	cfg     *config.Config
 	running control.Running
+	// held is the key that was last said to be held, or empty.
+	held string
 }
 
 // Run shows a sidecar at work, and ends with a summary. It fails if the built-in app's account and Kafka's differ.
@@ -96,6 +98,7 @@ func (d *demo) configure() (*config.Config, error) {
 		{Key: "listen.metrics", Value: "127.0.0.1:0"},
 		{Key: "listen.control", Value: "127.0.0.1:0"},
 		// So that a record's whole life is seen within seconds.
+		{Key: "retry.attempts", Value: "4"},
 		{Key: "retry.backoff", Value: "100ms"},
 		{Key: "retry.max_backoff", Value: "2s"},
 		d.Target,
@@ -147,6 +150,7 @@ func (d *demo) show(ctx context.Context, interrupt <-chan struct{}) error {
 		case <-ctx.Done():
 			return nil
 		}
+		d.tellOfHolds()
 		if tick++; tick%ticksPerSecond == 0 {
 			d.printFigures(tick / ticksPerSecond)
 			d.broker.trim()
@@ -155,7 +159,7 @@ func (d *demo) show(ctx context.Context, interrupt <-chan struct{}) error {
 			if err := d.broker.produce(ctx, d.pace.perSecond/ticksPerSecond); err != nil {
 				return err
 			}
-		} else if d.finished() >= d.broker.produced {
+		} else if d.finished() >= d.broker.produced && d.held == "" {
 			return nil
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pushka-sidecar/pushka/dispatcher"
 	"github.com/pushka-sidecar/pushka/internal/config"
+	"github.com/pushka-sidecar/pushka/internal/record"
 	"github.com/pushka-sidecar/pushka/internal/render"
 	"github.com/pushka-sidecar/pushka/sidecar/status"
 )
@@ -17,11 +18,29 @@ func (d *demo) printf(format string, args ...any) {
 
 func (d *demo) status() status.Subscription { return d.running.Sidecar.Status()[0] }
 
+// deadLetters counts the letters that are the end of their records.
 func deadLetters(s status.Subscription) (n uint64) {
 	for _, count := range s.DeadLetters {
 		n += count
 	}
-	return n
+	return n - heldLetters(s)
+}
+
+// heldLetters counts the letters that were written to be delivered later.
+func heldLetters(s status.Subscription) uint64 {
+	return s.DeadLetters[record.Exhausted] + s.DeadLetters[record.Crashed] + s.DeadLetters[record.Held]
+}
+
+// tellOfHolds says when the first key is held, and when none is any more.
+func (d *demo) tellOfHolds() {
+	switch keys := d.status().Held.Oldest; {
+	case d.held == "" && len(keys) > 0:
+		d.held = render.Key(keys[0].Key)
+		d.printf("  %s is held, with its later orders, in the dead-letter topic: %s\n", d.held, render.Cut(render.Text(keys[0].Reason), 80))
+	case d.held != "" && len(keys) == 0:
+		d.printf("  %s is released, and its orders have been delivered in order.\n", d.held)
+		d.held = ""
+	}
 }
 
 // retried counts the deliveries after which the record was to be sent again.
@@ -43,7 +62,7 @@ func describe(target config.Target) string {
 func (d *demo) introduce() {
 	app := describe(d.cfg.Subscriptions[0].Target)
 	if d.app != nil {
-		app = "built in, at " + app + "; it fails a few orders once, and rejects negative amounts"
+		app = "built in, at " + app + "; it fails a few orders once and one customer for a while, and rejects negative amounts"
 	}
 	d.printf("Pushka is pushing sample orders, keyed by customer, from an embedded Kafka broker to an app.\n\n")
 	table := render.NewTable(d.Out)
@@ -85,7 +104,10 @@ func (d *demo) summarize() error {
 	line("produced", render.Count(kafka.records), "records in the topic "+topic)
 	line("delivered", render.Count(s.Verdicts[dispatcher.Ack]), "acknowledged by the app")
 	line("retried", render.Count(retried(s)), "while only their own customer waited")
-	line("dead-lettered", render.Count(kafka.deadLetters), "records in the topic "+deadLetterTopic)
+	held := int64(heldLetters(s)) //nolint:gosec // A count.
+	rejected := kafka.deadLetters - held
+	line("held", render.Count(held), "waited in the topic "+deadLetterTopic+" for their customer to heal")
+	line("dead-lettered", render.Count(rejected), "other records in that topic")
 	var seen tally
 	if d.app != nil {
 		seen = d.app.totals()
@@ -98,7 +120,7 @@ func (d *demo) summarize() error {
 	if d.pace.total == 0 || d.finished() < d.pace.total {
 		return nil
 	}
-	if want := (tally{acked: kafka.records - kafka.deadLetters, rejected: kafka.deadLetters}); seen != want || kafka.lag != 0 {
+	if want := (tally{acked: kafka.records - rejected, rejected: rejected}); seen != want || kafka.lag != 0 {
 		return errors.New("the app's account and Kafka's differ, which is a bug in Pushka; please report it with the output above")
 	}
 	d.printf("\nNext: pushka demo --keep leaves the status page up, and pushka demo --target URL feeds your own app.\n")

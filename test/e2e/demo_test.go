@@ -35,7 +35,8 @@ func TestTheDemoEndsByItselfWithAnAccountThatAddsUp(t *testing.T) {
 				t.Fatalf("%+v", got)
 			}
 			requireLines(t, got.Stdout, `Status page http://127`, `1s [\d,]+ [\d,]+`,
-				"produced 10,000", "delivered 9,975", `retried [1-9]\d+`, "dead-lettered 25", "order kept yes", "lag 0")
+				"produced 10,000", "delivered 9,975", `retried [1-9]\d+`, "dead-lettered 25", "order kept yes", "lag 0",
+				`"customer-007" is held`, `"customer-007" is released`, `held [1-9]\d*`)
 		})
 	}
 }
