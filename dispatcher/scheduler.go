@@ -171,13 +171,13 @@ func (s *Scheduler) Hungry() bool {
 func (s *Scheduler) admit(r *entry) {
 	why, diverted := s.diversion(r)
 	switch {
+	case r.skip() != nil && r.skip().Discard:
+		// SkipKey is about to finish it.
 	case r.runsElsewhere():
 		s.setAside(r, elsewhere, record.Diversion{Reason: "it was with the app when its partition moved here"})
 	case r.part.holding != nil && why.Cause != record.Operator && s.heldBack(r):
 	case !diverted:
 		s.enqueue(r)
-	case r.skip() != nil && r.skip().Discard:
-		// SkipKey is about to finish it.
 	case s.policy.strict() && why.Cause != record.Forwarded && why.Cause != record.Rule && why.Cause != record.Operator:
 		if s.observer.Stuck(r.Record, why); r.letter() != nil {
 			s.holdAgain(r, why, 0)

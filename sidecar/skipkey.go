@@ -44,7 +44,8 @@ func (s *Sidecar) findKey(name string, tp record.TopicPartition, key []byte) (ow
 	}
 	switch {
 	case len(places) == 0:
-		return nil, nil, fmt.Errorf("no record of the key %s waits in this sidecar; pushka status lists the stuck keys, and pushka lag each partition's owner", render.Key(key))
+		return nil, nil, fmt.Errorf("no record of the key %s waits in this sidecar; pushka status lists the stuck keys, "+
+			"pushka lag each partition's owner, and pushka dlq discard releases a held key", render.Key(key))
 	case len(places) > 1:
 		return nil, nil, fmt.Errorf("the key %s waits in %d places; add one of: %s", render.Key(key), len(places), strings.Join(places, ", "))
 	}
