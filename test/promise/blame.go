@@ -85,6 +85,8 @@ type charge struct {
 	// may be written after a new owner has tried the record again.
 	objection      string
 	earned, judged bool
+	// trickles says the same of a letter that is within the rules only as part of a trickle.
+	trickles bool
 }
 
 // laneFailures has an owner's latest failure, its lane, and the latest failure of any other lane.
@@ -147,6 +149,7 @@ func (b *blame) answer(e event) {
 	}
 	c.objection = c.object(b.rules, alone)
 	c.earned = c.earned || c.objection == ""
+	c.trickles = c.trickles || e.outcome == OutageRejected && c.counted > 1
 }
 
 func (b *blame) charge(record int32) *charge {
@@ -175,7 +178,7 @@ func (b *blame) judge(record int32) {
 	c := b.charge(record)
 	switch {
 	case c.judged || c.earned || b.records[record].bad:
-	case c.outcome == OutageRejected:
+	case c.outcome == OutageRejected || c.trickles:
 		b.trickle = append(b.trickle, b.rejectedAt[record])
 	default:
 		b.violate("%v is a dead letter, though %s", b.id(record), c.objection)
