@@ -5,7 +5,7 @@ import (
 	"github.com/pushka-sidecar/pushka/dispatcher/verdict"
 )
 
-// The names of the parts' types that transports and reports use.
+// These names let a transport or a report use this package alone, and not its parts.
 type (
 	Verdict = verdict.Verdict
 	Kind    = verdict.Kind
