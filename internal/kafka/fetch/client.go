@@ -3,7 +3,9 @@
 // several C calls for each record, and leaves the partition out of its errors.
 package fetch
 
-// #cgo CFLAGS: -std=c23
+// // The folder is named so that Go caches this package for each checkout. Under -trimpath, go vet would otherwise look
+// // for its files in whichever checkout built it first.
+// #cgo CFLAGS: -I${SRCDIR} -std=c23
 // #include <stdlib.h>
 // #include "fetch.h"
 import "C"
