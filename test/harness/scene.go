@@ -81,7 +81,7 @@ func New(t testing.TB, options Options) *Scene {
 	s.DLQTopic = s.Group + ".dlq"
 	s.App = newApp(t, options, s.History)
 	s.App.Start()
-	s.stored = &storeWatcher{scene: s, commits: map[int32]kadm.Offset{}, ends: map[int32][]end{}}
+	s.stored = &storeWatcher{scene: s, commits: map[int32]kadm.Offset{}, overflowed: map[int32]bool{}, ends: map[int32][]end{}}
 	s.sessions = &sessionWatcher{scene: s, sessions: map[*Sidecar]*session{}}
 	if !options.Unchecked {
 		s.poll(s.stored.look)

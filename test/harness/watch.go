@@ -34,6 +34,8 @@ func (s *Scene) poll(look func(context.Context)) {
 type storeWatcher struct {
 	scene   *Scene
 	commits map[int32]kadm.Offset
+	// overflowed has the partitions on which some commit was full.
+	overflowed map[int32]bool
 	// sampledAt is the moment of the last sample of the dead-letter topic.
 	sampledAt promise.Moment
 
@@ -54,7 +56,11 @@ func (w *storeWatcher) look(ctx context.Context) {
 	for partition, commit := range commits {
 		if commit != w.commits[partition] {
 			w.commits[partition] = commit
-			s.History.Committed(promise.Partition{Topic: s.Topic, Index: partition}, readCommit(commit, s.mayOverflow.Load()))
+			read := readCommit(commit)
+			// A new owner never learns what one commit left out, however short its own commits are.
+			w.overflowed[partition] = w.overflowed[partition] || read.Partial
+			read.Partial = w.overflowed[partition] && s.mayOverflow.Load()
+			s.History.Committed(promise.Partition{Topic: s.Topic, Index: partition}, read)
 		}
 	}
 	// The ends are asked for after the commits, so a letter that lies beyond them was written after those too.
@@ -93,10 +99,10 @@ func (w *storeWatcher) lastWithout(letter *kgo.Record) promise.Moment {
 }
 
 // readCommit keeps only the lowest marks, to bound the history of a long run.
-func readCommit(stored kadm.Offset, mayOverflow bool) promise.Commit {
+func readCommit(stored kadm.Offset) promise.Commit {
 	const maxMarks, nearlyFull = 500, offsets.DefaultLimit * 9 / 10
 	state, _ := offsets.Decode(stored.At, stored.Metadata)
-	commit := promise.Commit{Offset: stored.At, Partial: mayOverflow && len(stored.Metadata) > nearlyFull, Waiting: map[uint32]int64{}}
+	commit := promise.Commit{Offset: stored.At, Partial: len(stored.Metadata) > nearlyFull, Waiting: map[uint32]int64{}}
 	for _, k := range state.Waiting {
 		commit.Waiting[k.Fingerprint] = k.From
 	}
