@@ -22,6 +22,10 @@ func (c *Consumer) leave() bool {
 		// A static member keeps its partitions through a restart, unless its owner has unsubscribed.
 		return true
 	}
+	// A member with an instance id learns its member id only when its first join ends, and cannot leave without it.
+	for until := time.Now().Add(closeTimeout * 3 / 4); c.ownInstance && !c.joined() && !c.failed.Load() && time.Now().Before(until); {
+		c.Poll(10)
+	}
 	if c.Unsubscribe() != nil {
 		return true
 	}
