@@ -26,6 +26,7 @@ func TestStalledGRPCCallsGiveTheirMemoryBack(t *testing.T) {
 
 	// Each announces a message of the largest size, and sends a little of it. There are more than the budget takes.
 	var stalled sync.WaitGroup
+	ended := make(chan struct{}, 20)
 	for range 20 {
 		body, writer := io.Pipe()
 		defer writer.Close()
@@ -38,8 +39,11 @@ func TestStalledGRPCCallsGiveTheirMemoryBack(t *testing.T) {
 				_, _ = io.Copy(io.Discard, response.Body)
 				response.Body.Close()
 			}
+			ended <- struct{}{}
 		})
 	}
+	// The first to end was refused, so the others have the whole budget. A call made sooner could take a part of it.
+	<-ended
 	large := value(strings.Repeat("x", 100_000))
 	testkafka.Eventually(t, func() error {
 		_, err := r.grpc.Publish(t.Context(), &pushkav1.PublishRequest{Topic: "unlisted", Records: []*pushkav1.PublishRecord{large}})

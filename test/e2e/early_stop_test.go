@@ -3,6 +3,7 @@ package e2e
 import (
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/pushka-sidecar/pushka/test/harness"
 )
@@ -22,6 +23,7 @@ func TestAMemberThatStopsDuringItsFirstJoinLeavesTheGroup(t *testing.T) {
 	s.Await("the second member's join", func() bool { return members() == 2 })
 	second.Signal(syscall.SIGTERM)
 	second.AwaitLog(`"msg":"draining"`)
+	time.Sleep(700 * time.Millisecond) // in which a member that does not wait is gone
 	first.Thaw()
 	second.Wait()
 	s.Await("the second member to be gone", func() bool { return members() == 1 })
