@@ -136,7 +136,8 @@ func (w *window) refused(c *Call, now time.Duration, lastID uint64) {
 	case c.load == 1:
 		w.size, w.busy, w.beforeBusy, w.busyKeysUntil = max(w.size, w.beforeBusy), 0, 0, now+busyKeysLife
 	case now >= w.busyKeysUntil:
-		if w.busy += (1 - w.busy) / 16; w.busy > 0.5 {
+		// A large call names its busy records all at once, so each of them weighs less.
+		if w.busy += (1 - w.busy) / max(16, float64(c.lastID-c.firstID+1)); w.busy > 0.5 {
 			w.beforeBusy = max(w.beforeBusy, w.size)
 			w.shrink(c, 0.5, lastID)
 		}
