@@ -196,7 +196,8 @@ func (k securedApache) grantLeastACLs(t *testing.T) {
 	grant(kadm.NewACLs().Topics(receipts), kadm.OpWrite, kadm.OpCreate, kadm.OpDescribeConfigs)
 	grant(kadm.NewACLs().Groups(s.Group+".pushka.redrive"), kadm.OpRead)
 	s.App.Handle(nil)
-	run(0, "", "dlq", "redrive")
+	// The letter's key has gone on.
+	run(0, "", "dlq", "redrive", "--overtaken")
 	if acked := s.App.Acked(); acked != 20 {
 		t.Errorf("the app has acked %d records after the redrive, want all 20", acked)
 	}
