@@ -54,6 +54,6 @@ func tuneRuntime(buffer int64) {
 		debug.SetGCPercent(500)
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(buffer*3/2 + 32<<20)
+		debug.SetMemoryLimit(buffer*3/2 + 16<<20)
 	}
 }

@@ -4,7 +4,7 @@ import "time"
 
 const (
 	// smallestFetch is safe for records that compress a thousandfold.
-	smallestFetch = 16 << 10
+	smallestFetch = 8 << 10
 	// After this long without a backlog, nothing is known of the next one.
 	sizeMemory = time.Minute
 )
